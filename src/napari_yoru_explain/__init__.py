@@ -1,0 +1,53 @@
+"""See which pixels a YORU behaviour detection depends on.
+
+Names are imported on first use, so that napari's start does not wait for torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from napari_yoru_explain.core.detections import Detection as Detection
+    from napari_yoru_explain.core.errors import ExplainError as ExplainError
+    from napari_yoru_explain.core.outcomes import Status as Status
+    from napari_yoru_explain.core.settings import DetectorOptions as DetectorOptions
+    from napari_yoru_explain.core.settings import Settings as Settings
+    from napari_yoru_explain.detectors.loading import load_detector as load_detector
+    from napari_yoru_explain.methods.explain import gradcam as gradcam
+    from napari_yoru_explain.methods.explain import occlusion as occlusion
+    from napari_yoru_explain.methods.explain import odam as odam
+    from napari_yoru_explain.runs.header import load_settings as load_settings
+    from napari_yoru_explain.runs.reading import open_run as open_run
+    from napari_yoru_explain.runs.running import Run as Run
+    from napari_yoru_explain.runs.stacks import open_stack as open_stack
+    from napari_yoru_explain.sources.opening import open_frames as open_frames
+    from napari_yoru_explain.sources.yoru_csv import read_detections as read_detections
+
+_HOMES = {
+    "Detection": "core.detections",
+    "DetectorOptions": "core.settings",
+    "ExplainError": "core.errors",
+    "Run": "runs.running",
+    "Settings": "core.settings",
+    "Status": "core.outcomes",
+    "gradcam": "methods.explain",
+    "load_detector": "detectors.loading",
+    "load_settings": "runs.header",
+    "occlusion": "methods.explain",
+    "odam": "methods.explain",
+    "open_frames": "sources.opening",
+    "open_run": "runs.reading",
+    "open_stack": "runs.stacks",
+    "read_detections": "sources.yoru_csv",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Plain values: boxes, detections, settings, statuses and errors."""

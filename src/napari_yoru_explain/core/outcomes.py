@@ -1,0 +1,55 @@
+"""What became of the target on one changed frame."""
+
+from enum import IntEnum
+from math import nan
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Status(IntEnum):
+    """The numbers are those stored in map files."""
+
+    PENDING = -1
+    """Not run yet. Only a partial result holds it."""
+    OK = 0
+    MATCHED = 1
+    AMBIGUOUS = 2
+    CLASS_CHANGED = 3
+    UNMATCHED = 4
+    DISAPPEARED = 5
+    NON_FINITE = 6
+    ERROR = 7
+
+    @property
+    def word(self) -> str:
+        return self.name.lower()
+
+
+STATUSES = tuple(status for status in Status if status is not Status.PENDING)
+
+
+class Outcome(NamedTuple):
+    """Named as the columns of perturbations.csv. Whatever is unknown is NaN, never 0."""
+
+    status: Status
+    perturbed_score: float = nan
+    iou: float = nan
+    candidate_index: float = nan
+    candidate_kept: float = nan
+    candidate_class: float = nan
+    matched_x1: float = nan
+    matched_y1: float = nan
+    matched_x2: float = nan
+    matched_y2: float = nan
+    matched_cx: float = nan
+    matched_cy: float = nan
+    matched_w: float = nan
+    matched_h: float = nan
+    matched_angle: float = nan
+    matched_score: float = nan
+    matched_class: float = nan
+    n_overlapping: float = nan
+
+
+OUTCOME_DTYPE = np.dtype([("status", "i1"), *((name, "f8") for name in Outcome._fields[1:])])

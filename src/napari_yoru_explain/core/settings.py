@@ -1,0 +1,266 @@
+"""Every setting, once: the widget, the command line and the API are all built from these."""
+
+import codecs
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+from pydantic.fields import FieldInfo
+
+from napari_yoru_explain.core.errors import bad_setting
+from napari_yoru_explain.core.frames import MAX_FRAME_SIDE, Flip
+from napari_yoru_explain.core.vocabulary import IdentityMode, Method, ScoreType
+
+
+def _height_and_width(value: Any) -> Any:
+    """Accept 32, (32, 48), "32", "32,48" and "32x48"."""
+    if isinstance(value, str):
+        if not re.fullmatch(r"\s*-?\d+\s*([,x×\s]\s*-?\d+\s*)?", value):
+            raise ValueError("give whole pixels, as one number or as HEIGHT,WIDTH")
+        value = re.findall(r"-?\d+", value)
+    sides = list(value) if isinstance(value, list | tuple) else [value]
+    return sides * 2 if len(sides) == 1 else sides
+
+
+def _colour(value: str) -> str:
+    if not re.fullmatch(r"#?[0-9a-fA-F]{6}", value):
+        raise ValueError("give a colour as '#RRGGBB'")
+    return "#" + value[-6:].upper()
+
+
+def _device(value: str) -> str:
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", value.lower()):
+        raise ValueError("give auto, cpu, cuda, cuda:N or mps")
+    return value.lower()
+
+
+def _encoding(value: str) -> str:
+    try:
+        "".encode(value)
+    except LookupError:
+        raise ValueError("give a text encoding, such as utf-8, cp932 or cp1252") from None
+    return codecs.lookup(value).name
+
+
+_Side = Annotated[int, Field(ge=1, le=MAX_FRAME_SIDE)]
+Size = Annotated[tuple[_Side, _Side], BeforeValidator(_height_and_width)]
+Colour = Annotated[str, AfterValidator(_colour)]
+Baseline = Literal["constant", "image_mean", "patch_mean", "blur", "noise"]
+
+
+def setting(default: Any, title: str, description: str, **limits: Any) -> Any:
+    """A field with the label and the help that the widget and the command line show."""
+    return Field(default, title=title, description=description, **limits)
+
+
+class Options(BaseModel):
+    """Frozen values that report a bad one in a single sentence."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    def __init__(self, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            name, reason = first["loc"][0], first["msg"].removeprefix("Value error, ")
+            if first["type"] == "extra_forbidden":
+                raise bad_setting(f"There is no setting called {name}.") from None
+            reason = reason[0].lower() + reason[1:].replace("nput should", "t should")
+            raise bad_setting(f"{name} cannot be {values.get(str(name))!r}: {reason}.") from None
+
+    def but(self, **changes: Any) -> Self:
+        """A checked copy with some values changed."""
+        return type(self)(**self.model_dump() | changes)
+
+
+class Settings(Options):
+    """How a detection is explained."""
+
+    method: Method = setting(
+        "occlusion",
+        "Method",
+        "occlusion hides patches and measures the score. gradcam and odam are gradient maps; "
+        "only odam tells animals of one class apart.",
+    )
+    patch_size: Size = setting(
+        (32, 32), "Patch size", "Size of the hidden patch in frame pixels: N or HEIGHT,WIDTH."
+    )
+    stride: Size = setting(
+        (16, 16), "Stride", "Step from patch to patch: N or HEIGHT,WIDTH, at most the patch size."
+    )
+    region: Literal["context", "box", "full"] = setting(
+        "context", "Region", "What the patches cover: the enlarged box, the box, or the frame."
+    )
+    context_scale: float = setting(
+        3.0, "Context scale", "How many times the box is enlarged for the context region.", ge=1
+    )
+    baseline: Baseline = setting(
+        "constant",
+        "Baseline",
+        "What replaces a patch: one colour, the frame's or the patch's mean colour, the blurred "
+        "frame, or random colours. The size of Δ depends on it.",
+    )
+    color: Colour = setting("#FF69B4", "Colour", "Colour of the constant baseline, as '#RRGGBB'.")
+    sigma: float = setting(
+        8.0, "Blur sigma", "Standard deviation of the blur baseline, in pixels.", gt=0, le=256
+    )
+    seed: int = setting(0, "Seed", "Seed of the noise baseline.", ge=0, lt=2**31)
+    score_type: ScoreType = setting(
+        "confidence", "Score", "The number to explain. confidence is the one that YORU reports."
+    )
+    identity_mode: IdentityMode | None = setting(
+        None,
+        "Identity mode",
+        "fixed_candidate reads the same candidate on every changed frame; redetect looks for the "
+        "detection again and may lose it. Default: fixed_candidate if the model offers it.",
+    )
+    iou_threshold: float = setting(
+        0.5, "Match IoU", "Overlap that re-detection needs with the original box.", gt=0, le=1
+    )
+    include_ambiguous: bool = setting(
+        False, "Count ambiguous", "Count a patch with several matches, by its best-fitting one."
+    )
+    batch_size: int = setting(
+        1,
+        "Batch size",
+        "Changed frames per forward pass. Above 1 the plain engine runs, and scores differ "
+        "slightly from YORU's.",
+        ge=1,
+        le=256,
+    )
+    engine: Literal["auto", "exact"] = setting(
+        "auto",
+        "Engine",
+        "auto recomputes only what a patch can change, within 1e-5 and audited. exact runs the "
+        "whole network for every patch.",
+    )
+    skip_nms: bool = setting(
+        False, "Skip NMS outcomes", "Faster fixed-candidate maps that leave candidate_kept empty."
+    )
+    layer: str | None = setting(
+        None, "Layer", "Network layer of a gradient map. Default: chosen for each detection."
+    )
+    identity_check: bool = setting(
+        True,
+        "Identity check",
+        "On a run's first frame, compare the detections with YORU's or the model library's.",
+    )
+    cache: bool = setting(
+        True, "Reuse results", "Copy an identical finished event from a run in the same folder."
+    )
+    previews: bool = setting(True, "Save previews", "Save a picture of each map in the run.")
+
+    @model_validator(mode="after")
+    def _patches_leave_no_gap(self) -> Self:
+        if any(step > side for step, side in zip(self.stride, self.patch_size, strict=True)):
+            raise bad_setting(
+                f"The stride ({size_text(self.stride)}) is larger than the patch size "
+                f"({size_text(self.patch_size)}), which would leave pixels uncovered."
+            )
+        return self
+
+    @property
+    def bgr(self) -> tuple[int, int, int]:
+        red, green, blue = bytes.fromhex(self.color[1:])
+        return blue, green, red
+
+    @property
+    def baseline_text(self) -> str:
+        """The baseline with its parameter, as layer names and captions give it."""
+        detail = {"constant": self.color, "blur": f"σ {self.sigma:g}", "noise": f"seed {self.seed}"}
+        return f"{self.baseline} {detail.get(self.baseline, '')}".strip()
+
+
+class DetectorOptions(Options):
+    """How a model is run."""
+
+    device: Annotated[str, AfterValidator(_device)] = setting(
+        "auto", "Device", "auto (CUDA, then Apple's MPS, then the CPU), cpu, cuda, cuda:N or mps."
+    )
+    conf: float = setting(0.25, "Confidence", "Lowest confidence of a detection.", ge=0, le=1)
+    nms_iou: float = setting(
+        0.45, "NMS IoU", "Overlap above which the weaker of two boxes is dropped.", ge=0, le=1
+    )
+    rgb_input: bool = setting(
+        False, "RGB input", "Give a YOLOv5 model R,G,B. YORU gives it B,G,R unless told otherwise."
+    )
+    yoru_python: Path | None = setting(
+        None, "YORU's Python", "The Python of a YORU installation, for the identity check."
+    )
+    yoru_dir: Path | None = setting(None, "YORU's folder", "The folder of that installation.")
+    black_box: bool = setting(
+        False, "Black box", "Let that installation run the model, and explain it by re-detection."
+    )
+
+    @model_validator(mode="after")
+    def _installation_is_whole(self) -> Self:
+        named = (self.yoru_python is not None, self.yoru_dir is not None)
+        if not all(named) and (any(named) or self.black_box):
+            raise bad_setting("Running YORU needs both its Python and its folder.")
+        return self
+
+
+class SourceOptions(Options):
+    """How frames and YORU's result files are read."""
+
+    v_flip: bool = setting(False, "Flip vertically", "Flip top to bottom first, as YORU can.")
+    h_flip: bool = setting(False, "Flip horizontally", "Flip left to right first, as YORU can.")
+    encoding: Annotated[str, AfterValidator(_encoding)] = setting(
+        "utf-8",
+        "Text encoding",
+        "Encoding of YORU's result files. Real-time files from Japanese Windows are cp932.",
+    )
+
+    @property
+    def flip(self) -> Flip:
+        return Flip(self.v_flip, self.h_flip)
+
+
+class Filter(Options):
+    """Which detections are wanted."""
+
+    class_name: str | None = setting(None, "Class", "Only this class, by name or number.")
+    track: int | None = setting(None, "Track", "Only this track of the detections file.", ge=0)
+    min_confidence: float = setting(0.0, "From", "Only this confidence or more.", ge=0, le=1)
+    max_confidence: float = setting(1.0, "To", "Only this confidence or less.", ge=0, le=1)
+
+    @model_validator(mode="after")
+    def _range_rises(self) -> Self:
+        if self.min_confidence > self.max_confidence:
+            raise bad_setting("The lowest confidence that is wanted lies above the highest.")
+        return self
+
+    def class_id(self, names: Mapping[int, str]) -> int | None:
+        """A name is looked up before it is read as a number."""
+        if self.class_name is None:
+            return None
+        for same in (str, str.casefold):
+            for class_id, name in names.items():
+                if same(name) == same(self.class_name):
+                    return class_id
+        if self.class_name.isdecimal() and (not names or int(self.class_name) in names):
+            return int(self.class_name)
+        raise bad_setting(
+            f"There is no class {self.class_name}: choose from {', '.join(names.values())}."
+        )
+
+
+def size_text(size: tuple[int, int]) -> str:
+    return str(size[0]) if size[0] == size[1] else f"{size[0]}×{size[1]}"
+
+
+def choices(field: FieldInfo) -> tuple[str, ...]:
+    """The values of a field that takes one of a list; none for any other field."""
+    kinds = (field.annotation, *get_args(field.annotation))
+    return next((get_args(kind) for kind in kinds if get_origin(kind) is Literal), ())
