@@ -1,0 +1,1 @@
+"""Every model family that YORU runs, behind one interface."""

@@ -1,0 +1,109 @@
+"""The identity check: are our detections those of YORU, or of the family's own predictor?"""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from napari_yoru_explain.core.detections import Detection
+from napari_yoru_explain.core.frames import Frame
+from napari_yoru_explain.detectors import black_box
+from napari_yoru_explain.detectors.base import Detector
+from napari_yoru_explain.detectors.bridge import Yoru
+
+# Between library versions or devices. fp16 on CUDA moves a score by up to 3e-3, and ultralytics
+# versions scale boxes back in ways that differ by up to a pixel of the network's input.
+SCORE_TOLERANCE = 5e-3
+BOX_TOLERANCE = 1 / 400  # of the frame's longer side
+
+
+@dataclass(frozen=True)
+class IdentityCheck:
+    status: Literal["passed", "failed", "skipped", "not_applicable"]
+    message: str
+    against: str | None = None
+    exact: bool | None = None
+    max_abs_diff: float | None = None
+    """Over confidences and box corners."""
+    max_score_diff: float | None = None
+    score_tolerance: float | None = None
+    box_tolerance: float | None = None
+    n_detections: int | None = None
+
+
+def check_identity(detector: Detector, frame: Frame) -> IdentityCheck:
+    info = detector.info
+    if info.backend == black_box.BACKEND:
+        return IdentityCheck("not_applicable", "A black box is the detector itself.")
+    ours, floor, tolerances = detector.detect(frame), info.options.conf, (0.0, 0.0)
+    advice = ""
+    if info.options.yoru_python is not None:
+        with closing(Yoru(info)) as yoru:
+            against, theirs = yoru.name, black_box.as_detections(yoru(frame), info)
+        if not yoru.same_software:
+            tolerances = SCORE_TOLERANCE, BOX_TOLERANCE * max(frame.shape)
+        if yoru.hello["entry"] == "2.0.0b1":  # its thresholds are fixed
+            floor = max(floor, 0.5 if info.backend == "torchvision" else 0.25)
+            advice = " That version runs ultralytics models with an NMS IoU of 0.7."
+    elif (library := detector.library_detections(frame)) is not None:
+        against, theirs = library
+    else:
+        return IdentityCheck(
+            "skipped",
+            f"{info.family} has no predictor to compare with but YORU's, and none is named.",
+        )
+    if not ours and not theirs:
+        return IdentityCheck(
+            "skipped", "Neither side detects anything on the first frame.", against
+        )
+    ours = [one for one in ours if one.confidence >= floor]
+    gaps, unpaired = _pair(ours, theirs)
+    # With a tolerance, a detection at the threshold may be on one side only.
+    unpaired = [
+        one for one in unpaired if not tolerances[0] or one.confidence > floor + tolerances[0]
+    ]
+    score_gap, box_gap = np.max([*gaps, (0, 0)], 0).tolist()
+    passed = not unpaired and score_gap <= tolerances[0] and box_gap <= tolerances[1]
+    exact = len(ours) == len(theirs) == len(gaps) and score_gap == box_gap == 0
+    message = f"The detections equal those of {against} bit for bit."
+    if not exact:
+        detail = f"confidences by up to {score_gap:.2g} and boxes by up to {box_gap:.2g} px"
+        if unpaired:
+            detail = (
+                f"{len(ours)} against {len(theirs)}, and {unpaired[0].label} is on one side only"
+            )
+        verdict = "agree, within the tolerance, with" if passed else "differ from"
+        message = f"The detections {verdict} those of {against}: {detail}.{advice * (not passed)}"
+    status: Literal["passed", "failed"] = "passed" if passed else "failed"
+    gap = max(score_gap, box_gap) if gaps else None
+    return IdentityCheck(
+        status, message, against, exact, gap, score_gap if gaps else None, *tolerances, len(ours)
+    )
+
+
+def _pair(
+    ours: Sequence[Detection], theirs: Sequence[Detection]
+) -> tuple[list[tuple[float, float]], list[Detection]]:
+    """Each pair's difference in confidence and in corners, and the detections without a partner."""
+    left, gaps, unpaired = list(theirs), [], []
+    for one in ours:
+        same = [other for other in left if other.class_id == one.class_id]
+        gap, partner = min(
+            ((_gap(one, o), o) for o in same), key=lambda p: sum(p[0]), default=(None, None)
+        )
+        if gap is None or partner is None or (gap[1] > 1 and one.iou(partner) < 0.5):
+            unpaired.append(one)
+        else:
+            left.remove(partner)
+            gaps.append(gap)
+    return gaps, unpaired + left
+
+
+def _gap(first: Detection, second: Detection) -> tuple[float, float]:
+    """Corners are compared, since two sets of numbers can describe one rotated box."""
+    apart = np.abs(first.outline.corners()[:, None] - second.outline.corners()).max(2)
+    return abs(first.confidence - second.confidence), float(
+        max(apart.min(0).max(), apart.min(1).max())
+    )

@@ -1,0 +1,96 @@
+"""Recognise a model by its content and load it."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from napari_yoru_explain.core.errors import (
+    ErrorCode,
+    as_explain_error,
+    bad_setting,
+    cause,
+)
+from napari_yoru_explain.core.files import sha256
+from napari_yoru_explain.core.settings import DetectorOptions
+from napari_yoru_explain.detectors import black_box
+from napari_yoru_explain.detectors.base import Detector, ModelInfo
+from napari_yoru_explain.detectors.checkpoint import (
+    damaged,
+    read_checkpoint,
+    saved_network,
+    unsupported,
+)
+
+
+def load_detector(
+    model: str | os.PathLike[str] | black_box.DetectFunction,
+    options: DetectorOptions | None = None,
+    **changes: Any,
+) -> Detector:
+    """Load a model file, or wrap a function from a B,G,R frame to detections.
+
+    Keywords are fields of `DetectorOptions`. No code from the file is run.
+    """
+    options = (options or DetectorOptions()).but(**changes)
+    info = ModelInfo("A black box", black_box.BACKEND, {}, options, channel_order="BGR")
+    if callable(model):
+        return black_box.BlackBox(replace(info, precision="unknown", device="unknown"), model)
+    path = Path(model).absolute()
+    if not path.is_file():
+        raise damaged(path, "it is a folder" if path.is_dir() else "there is no such file")
+    device = choose_device(options.device)
+    info = replace(info, path=path, sha256=sha256(path), device=device, channel_order="RGB")
+    try:
+        return _load(path, info)
+    except Exception as error:
+        if (known := as_explain_error(error)).code is not ErrorCode.INTERNAL_ERROR:
+            raise known from error.__cause__
+        raise damaged(path, f"its network is damaged or unknown ({cause(error)})") from error
+
+
+def _load(path: Path, info: ModelInfo) -> Detector:
+    """Each family's library is imported only when a file needs it."""
+    with path.open("rb") as file:
+        is_onnx = file.read(1) == b"\x08"  # the tag of an ONNX model's first field, its version
+    checkpoint = None if is_onnx else read_checkpoint(path)
+    if info.options.black_box:
+        from napari_yoru_explain.detectors.bridge import yoru_black_box
+
+        return yoru_black_box(info)
+    if is_onnx:
+        from napari_yoru_explain.detectors.onnx_export import OnnxExport
+
+        return OnnxExport(info)
+    if isinstance(checkpoint, dict) and "model_state_dict" in checkpoint:
+        from napari_yoru_explain.detectors.torchvision_models import load_torchvision
+
+        return load_torchvision(info, checkpoint)
+    network = saved_network(checkpoint)
+    if network is None or not network.name.startswith(("models.", "ultralytics.")):
+        raise unsupported(path, "it holds no YOLOv5, ultralytics or YORU torchvision detector")
+    if network.name.startswith("models."):
+        from napari_yoru_explain.detectors.yolov5 import YoloV5
+
+        return YoloV5(info, network)
+    if network.name.endswith(".RTDETRDetectionModel"):
+        from napari_yoru_explain.detectors.rtdetr import RtDetr
+
+        return RtDetr(info, checkpoint)
+    from napari_yoru_explain.detectors.ultralytics_yolo import UltralyticsYolo
+
+    return UltralyticsYolo(info, checkpoint)
+
+
+def choose_device(wanted: str) -> str:
+    """`auto` is CUDA, then Apple's MPS, then the CPU. A device that is not here is refused."""
+    here = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    here = (here if torch.cuda.is_available() else []) + (
+        ["mps", "cpu"] if torch.backends.mps.is_available() else ["cpu"]
+    )
+    device = {"auto": here[0], "cuda": "cuda:0"}.get(wanted, wanted)
+    if device not in here:
+        raise bad_setting(f"The device {wanted} is not available here: use {' or '.join(here)}.")
+    return device
