@@ -1,0 +1,1 @@
+"""Changed frames in, what became of the target out."""

@@ -1,0 +1,51 @@
+"""Changes to a frame, and the interface of the engines that evaluate them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from napari_yoru_explain.core.boxes import Rect
+from napari_yoru_explain.core.frames import Frame
+from napari_yoru_explain.core.outcomes import Outcome
+
+
+class Edits(NamedTuple):
+    """Numbered changes to one frame. Pixels are made on demand, so that memory stays flat."""
+
+    rects: NDArray[np.int32]
+    """A row of x0, y0, x1, y1 for each."""
+    pixels: Callable[[int], ArrayLike]
+    """What goes into the rectangle: a colour or a picture."""
+
+    @classmethod
+    def single(cls, rect: Rect, pixels: ArrayLike) -> "Edits":
+        return cls(np.array([rect], np.int32), lambda _: pixels)
+
+    def rect(self, index: int) -> Rect:
+        return Rect(*self.rects[index].tolist())
+
+    @contextmanager
+    def painted(self, index: int, scratch: Frame) -> Iterator[Frame]:
+        """Make one change in place for the length of the block."""
+        area = scratch[self.rect(index).slices]
+        before = area.copy()
+        area[:] = self.pixels(index)
+        try:
+            yield scratch
+        finally:
+            area[:] = before
+
+
+Finished = list[tuple[int, Outcome]]
+"""Edits by number, with what each did to the target."""
+
+
+class Engine(Protocol):
+    def run(self, edits: Edits, order: Sequence[int], *, nms: bool = True) -> Iterator[Finished]:
+        """Evaluate the edits roughly in this order, yielding every fraction of a second.
+
+        Without `nms`, a fixed candidate's `candidate_kept` is left unknown.
+        """

@@ -1,0 +1,125 @@
+"""Find the target again in what the detector made of a changed frame."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from torch import Tensor
+
+from napari_yoru_explain.core.detections import Detection, found_again
+from napari_yoru_explain.core.errors import ErrorCode, ExplainError
+from napari_yoru_explain.core.outcomes import Outcome, Status
+from napari_yoru_explain.core.settings import Settings
+from napari_yoru_explain.core.vocabulary import ScoreType
+from napari_yoru_explain.detectors.base import Prediction
+
+
+@dataclass(frozen=True)
+class Target:
+    """A detection of the loaded model, the score that is read, and how it is followed."""
+
+    detection: Detection
+    score_type: ScoreType
+    fixed: bool
+    iou_threshold: float
+
+    @classmethod
+    def of(cls, detection: Detection, settings: Settings) -> "Target":
+        fixed = settings.identity_mode == "fixed_candidate"
+        return cls(detection, settings.score_type, fixed, settings.iou_threshold)
+
+    def pick(self, scores: Tensor) -> Tensor:
+        """The explained number, from scores whose last axis is the classes."""
+        return scores[..., self.detection.class_id]
+
+    def read(self, prediction: Prediction, found: Detection) -> float:
+        if found.candidate is None:
+            return found.confidence
+        scores = prediction.scores(prediction.index(found.candidate), self.score_type)
+        return float(self.pick(scores[0]))
+
+
+class Match(NamedTuple):
+    status: Status
+    found: Detection | None = None
+    iou: float = math.nan
+    overlapping: int = 0
+
+
+def match(detections: Sequence[Detection], target: Target) -> Match:
+    """Apply re-detection's tests in their order."""
+    original = target.detection
+    overlaps = [(original.iou(found), found) for found in detections]
+    close = [pair for pair in overlaps if pair[0] >= target.iou_threshold]
+    same = [pair for pair in close if pair[1].class_id == original.class_id]
+    if not close:
+        touched = any(iou > 0 for iou, _ in overlaps)
+        return Match(Status.UNMATCHED if touched else Status.DISAPPEARED)
+    iou, found = max(same or close, key=lambda pair: (pair[0], pair[1].confidence))
+    status = {0: Status.CLASS_CHANGED, 1: Status.MATCHED}.get(len(same), Status.AMBIGUOUS)
+    return Match(status, found, iou, len(same))
+
+
+def follow(prediction: Prediction, target: Target, *, nms: bool = True) -> Outcome:
+    if not target.fixed:
+        if not prediction.finite:
+            return Outcome(Status.NON_FINITE)
+        matched = match(prediction.detections, target)
+        return redetected(matched, lambda found: target.read(prediction, found))
+    row = target.detection.candidate
+    assert row is not None
+    rows = prediction.index(row)
+    best_class = prediction.scores(rows, "confidence").argmax(1)
+    (moved,) = prediction.candidates(rows, best_class)
+    kept = row in prediction.reported()[0].tolist() if nms else math.nan
+    return still_there(target, moved, target.read(prediction, moved), kept)
+
+
+def still_there(target: Target, moved: Detection, score: float, kept: float) -> Outcome:
+    """The outcome for a fixed candidate, given as a detection of its best class."""
+    if not math.isfinite(score + sum(moved.box)):
+        return Outcome(Status.NON_FINITE)
+    iou = target.detection.iou(moved)
+    return Outcome(Status.OK, score, iou, _row(moved), kept, moved.class_id, *_outline(moved))
+
+
+def redetected(matched: Match, score_of: Callable[[Detection], float]) -> Outcome:
+    status, found, iou, overlapping = matched
+    if found is None:
+        return Outcome(status, n_overlapping=0)
+    score = score_of(found) if overlapping else math.nan
+    if overlapping and not math.isfinite(score):
+        return Outcome(Status.NON_FINITE)
+    outcome = Outcome(status, score, iou, _row(found), math.nan, math.nan, *_outline(found))
+    return outcome._replace(
+        matched_score=found.confidence if overlapping else math.nan,
+        matched_class=found.class_id,
+        n_overlapping=overlapping,
+    )
+
+
+def _row(found: Detection) -> float:
+    return math.nan if found.candidate is None else found.candidate
+
+
+def _outline(found: Detection) -> tuple[float, ...]:
+    return (*found.box, *(found.obb or ()))
+
+
+def reproduce(wanted: Detection, detections: Sequence[Detection]) -> Detection:
+    """The loaded model's own detection for one that may come from a file or another model."""
+    if found := found_again(wanted, detections):
+        return found
+    seen = "it detects nothing on this frame"
+    if detections:
+        nearest = min(
+            detections, key=lambda d: (-wanted.iou(d), math.dist(d.box.centre, wanted.box.centre))
+        )
+        corners = ", ".join(f"{value:.0f}" for value in nearest.box)
+        seen = f"its nearest is {nearest.label} at ({corners}) with IoU {wanted.iou(nearest):.2f}"
+    raise ExplainError(
+        ErrorCode.TARGET_NOT_REPRODUCED,
+        f"The model does not find the detection {wanted.label} again ({seen}): it may come from "
+        "another model, a flipped frame, another colour order or a lossy recording.",
+    )

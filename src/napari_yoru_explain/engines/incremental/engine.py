@@ -1,0 +1,221 @@
+"""Run patches through windows of the network, and through the plain pass where those prove nothing."""
+
+import logging
+import math
+import threading
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from napari_yoru_explain.core.boxes import Rect, Shape
+from napari_yoru_explain.core.frames import Frame, shape_of
+from napari_yoru_explain.core.outcomes import Outcome
+from napari_yoru_explain.detectors.base import Detector
+from napari_yoru_explain.detectors.letterbox import network_input
+from napari_yoru_explain.engines.edits import Edits, Finished
+from napari_yoru_explain.engines.incremental import windows as w
+from napari_yoru_explain.engines.incremental.evaluation import Batch, Unchanged, stored_bytes
+from napari_yoru_explain.engines.incremental.graph import Graph
+from napari_yoru_explain.engines.incremental.lanes import lane_count, side_by_side
+from napari_yoru_explain.engines.incremental.planning import changed_cells, needed_cells
+from napari_yoru_explain.engines.incremental.search import Scope, Search
+from napari_yoru_explain.engines.incremental.suppression import Contenders
+from napari_yoru_explain.engines.incremental.tracing import UntraceableError
+from napari_yoru_explain.engines.incremental.verdict import fixed_outcome, redetect_outcome
+from napari_yoru_explain.engines.incremental.windows import Windows
+from napari_yoru_explain.engines.plain import PlainEngine
+
+log = logging.getLogger(__name__)
+
+_MEMORY = 650e6  # bytes for stored activations; batches need the rest of 1 GB
+_SET_UP_PASSES = 8  # tracing, the unchanged frame and the audit, in plain passes
+_MARGIN = 0.04  # how far boxes may move, as a share of their size, before the windows are widened
+_MAX_CHUNK = 512
+_MAX_BATCH = 32
+_BATCH_BYTES = 8e6  # a batch's largest window; more would fall out of the processor's cache
+_BATCH_COST = 2e10  # multiplications; bounds the wait for a partial map or for Cancel
+_MAX_CONTENDERS = 1500
+
+_graphs: WeakKeyDictionary[Detector, tuple[Shape, Graph | None]] = WeakKeyDictionary()
+
+
+class _Job(NamedTuple):
+    indices: list[int]
+    scope: Scope
+
+
+def graph_of(detector: Detector, frame: Shape) -> Graph | None:
+    """The detector's graph for frames of this shape, traced once. None if there can be none."""
+    grid = detector.grid if detector.info.device == "cpu" else None
+    if grid is None:
+        return None
+    canvas = grid.letterbox(frame).canvas
+    with detector.lock:
+        if _graphs.get(detector, (None,))[0] != canvas:
+            try:
+                _graphs[detector] = canvas, Graph(grid.maps, torch.zeros(1, 3, *canvas))
+            except UntraceableError as error:
+                log.info("The plain engine is used, because %s.", error)
+                _graphs[detector] = canvas, None
+        return _graphs[detector][1]
+
+
+class IncrementalEngine:
+    """For one target and edits inside `area`. It computes nothing until it is run."""
+
+    def __init__(self, plain: PlainEngine, graph: Graph, area: Rect, detections: int) -> None:
+        grid = plain.detector.grid
+        assert grid is not None
+        self.plain, self.grid, self.graph = plain, grid, graph
+        self.scratch: Frame = plain.scratch[0].copy()
+        self.painting = threading.Lock()
+        self.letterbox = grid.letterbox(shape_of(self.scratch))
+        self.search = Search(grid, graph, self.letterbox, plain.target)
+        self.area = self._on_canvas(np.array([area]))
+        # Near the limit on detections, any candidate anywhere may push the target out.
+        crowded = detections > grid.suppression.limit / 2
+        self.near = self.search.everything if crowded else self.search.around(_MARGIN)
+        self.unchanged: Unchanged | None = None
+        self.fell_back: set[int] = set()
+        """The edits that went through the plain pass."""
+
+    def pays_off(self, edits: Edits, *, nms: bool) -> bool:
+        """Whether this is clearly faster than the plain engine, within the memory limit."""
+        saved = len(edits.rects) * (0.9 - self._share(edits, self._first_scope(nms), nms))
+        return saved > _SET_UP_PASSES and stored_bytes(self.graph, self.area) <= _MEMORY
+
+    def run(self, edits: Edits, order: Sequence[int], *, nms: bool = True) -> Iterator[Finished]:
+        nms = nms or not self.plain.target.fixed
+        if self.unchanged is None:
+            image = network_input(self.letterbox.apply(self.scratch)[None], rgb=self.grid.rgb)
+            self.unchanged = Unchanged(self.graph, image, self.area)
+        near, everything = self._first_scope(nms), self.search.everything
+        near_share, whole_share = (self._share(edits, one, nms) for one in (near, everything))
+        to_widen: list[int] = []
+        unproved: list[int] = []
+
+        def first_tries() -> Iterator[_Job]:
+            done, scope = 0, near
+            while done < len(order):
+                # Stop trying what fails so often that it costs more than it saves.
+                if done >= 32 and len(unproved) / done > 1 - whole_share:
+                    unproved.extend(order[done:])
+                    return
+                if nms and (len(to_widen) + 1) / (done + 32) > 1 - near_share / whole_share:
+                    scope = everything
+                # Small at first, for an early picture; then large, to fill batches with like windows.
+                chunk = order[done : done + min(max(8, 4 * done), _MAX_CHUNK)]
+                done += len(chunk)
+                yield from self._batches(edits, chunk, scope, nms)
+
+        def second_tries() -> Iterator[_Job]:
+            for start in range(0, len(to_widen), _MAX_CHUNK):
+                yield from self._batches(
+                    edits, to_widen[start : start + _MAX_CHUNK], everything, nms
+                )
+
+        for jobs in (first_tries(), second_tries()):
+            for job, outcomes in side_by_side(partial(self._batch, edits, nms), jobs):
+                finished = []
+                for index, outcome in zip(job.indices, outcomes, strict=True):
+                    if isinstance(outcome, Outcome):
+                        finished.append((index, outcome))
+                    else:
+                        (to_widen if outcome and job.scope is not everything else unproved).append(
+                            index
+                        )
+                yield finished
+        self.fell_back.update(unproved)
+        yield from self.plain.run(edits, unproved, nms=nms)
+
+    def _share(self, edits: Edits, scope: Scope, nms: bool) -> float:
+        """The work for a typical one of these edits, as a share of a whole pass."""
+        sample = edits.rects[np.linspace(0, len(edits.rects) - 1, 16).astype(int)]
+        costs, _ = self._costs(self._on_canvas(sample), scope, nms)
+        nodes = (self.graph.nodes[index] for index in self.graph.live)
+        return float(costs.sum(0).mean() / sum(node.cost * math.prod(node.cells) for node in nodes))
+
+    def _first_scope(self, nms: bool) -> Scope:
+        return self.near if nms or not self.plain.target.fixed else self.search.own_cell
+
+    def _on_canvas(self, rects: NDArray[np.integer]) -> Windows:
+        """The canvas pixels that can change. Bilinear resizing reads the two nearest pixels."""
+        windows, content = rects[:, [1, 0, 3, 2]].astype(np.int64), self.letterbox.content
+        if content.shape != self.letterbox.frame:
+            gain = np.divide(content.shape, self.letterbox.frame)
+            low, high = (windows[:, :2] - 0.5) * gain - 0.5, (windows[:, 2:] + 0.5) * gain - 0.5
+            windows = np.hstack([np.floor(low), np.ceil(high) + 1]).astype(np.int64)
+        return w.overlap(windows, w.whole(content.shape)) + (content.y0, content.x0) * 2
+
+    def _costs(
+        self, pixels: Windows, scope: Scope, nms: bool
+    ) -> tuple[NDArray[np.float64], Windows]:
+        """Nodes × patches: the work for the score maps, and the windows' height and width."""
+        graph, needs = self.graph, self.search.needs(scope, nms=nms)
+        nodes = graph.ancestors(self.search.maps.scores)
+        plan, _ = needed_cells(graph, changed_cells(graph, pixels), needs, nodes)
+        sizes = np.stack([w.sizes(plan.get(i, w.EMPTY.repeat(len(pixels), 0))) for i in nodes])
+        return sizes.prod(2) * np.array([[graph.nodes[index].cost] for index in nodes]), sizes
+
+    def _batches(
+        self, edits: Edits, chunk: Sequence[int], scope: Scope, nms: bool
+    ) -> Iterator[_Job]:
+        """Group patches whose windows are alike, since a batch pays for its largest."""
+        costs, sizes = self._costs(self._on_canvas(edits.rects[chunk]), scope, nms)
+        nodes = [self.graph.nodes[index] for index in self.graph.ancestors(self.search.maps.scores)]
+        largest = (sizes.prod(2).max(1) * [4 * n.shape[1] if n.is_map else 0 for n in nodes]).max()
+        fitting = min(_BATCH_BYTES / max(largest, 1), _BATCH_COST / max(costs.sum(0).max(), 1))
+        rounds = math.ceil(len(chunk) / np.clip(fitting, 1, _MAX_BATCH) / lane_count())
+        limit = math.ceil(len(chunk) / rounds / lane_count())
+        weights = np.array([node.cost for node in nodes])
+        sizes = sizes.astype(np.float32)
+        left = np.argsort(-costs.sum(0), kind="stable")
+        while len(left):
+            # The dearest patch that is left, and those that waste least beside it.
+            grown = np.maximum(sizes[:, left], sizes[:, left[:1]])
+            waste = 2 * weights @ grown.prod(2) - costs[:, left].sum(0)
+            taken = np.argsort(waste, kind="stable")[:limit]
+            yield _Job([chunk[index] for index in left[taken]], scope)
+            left = np.delete(left, taken)
+
+    def _crop(self, edits: Edits, batch: Sequence[int], windows: Windows) -> Tensor:
+        crops = []
+        for index, (top, left, bottom, right) in zip(batch, windows.tolist(), strict=True):
+            with self.painting, edits.painted(index, self.scratch) as frame:
+                crops.append(self.letterbox.apply(frame)[top:bottom, left:right].copy())
+        return network_input(np.stack(crops), rgb=self.grid.rgb)
+
+    def _batch(self, edits: Edits, nms: bool, job: _Job) -> list[Outcome | bool]:
+        """For each patch its outcome, or whether whole maps might prove one."""
+        assert self.unchanged is not None
+        indices, scope = job
+        pixels, search = self._on_canvas(edits.rects[indices]), self.search
+        crop = partial(self._crop, edits, indices)
+        batch = Batch(
+            self.unchanged, pixels, crop, search.needs(scope, nms=nms), search.maps.scores
+        )
+        contenders, finite = search.contenders(batch, len(indices), scope, nms=nms)
+        saw_everything = np.array_equal(scope, search.everything)
+        ends = np.searchsorted(contenders.patch, np.arange(len(indices) + 1))
+        outcomes: list[Outcome | bool] = []
+        for patch in range(len(indices)):
+            own = contenders.take(slice(ends[patch], ends[patch + 1]))
+            if not finite[patch] or len(own.row) > _MAX_CONTENDERS:
+                outcomes.append(False)
+            else:
+                hopeful = own._replace(covered=np.ones_like(own.covered))
+                outcome = self._verdict(own, nms, saw_everything)
+                outcomes.append(outcome or self._verdict(hopeful, nms, True) is not None)
+        return outcomes
+
+    def _verdict(self, contenders: Contenders, nms: bool, saw_everything: bool) -> Outcome | None:
+        target, rule = self.plain.target, self.grid.suppression
+        if target.fixed:
+            return fixed_outcome(contenders, target, rule if nms else None)
+        return redetect_outcome(contenders, target, rule, saw_everything=saw_everything)

@@ -1,0 +1,263 @@
+"""Evaluate a graph on a window for each patch, taking all other cells from the unchanged frame.
+
+A batch's windows are grown to one size. The added cells are harmless: if they lie outside the
+changed cone they come out right, and otherwise no output that was asked for reads them.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from napari_yoru_explain.engines.incremental import windows as w
+from napari_yoru_explain.engines.incremental.graph import Graph, Node, Operand, nodes_of
+from napari_yoru_explain.engines.incremental.operations import Convolution
+from napari_yoru_explain.engines.incremental.planning import (
+    Needs,
+    Plan,
+    changed_cells,
+    needed_cells,
+)
+from napari_yoru_explain.engines.incremental.windows import Windows
+
+
+class Piece(NamedTuple):
+    """Windows of one size from a map, as batch × rows × columns × channels."""
+
+    data: Tensor
+    windows: Windows
+
+
+Value = Piece | list[Tensor]
+"""A node that is computed whole has a tensor for each patch."""
+
+
+def footprint(graph: Graph, area: Windows) -> tuple[Plan, Plan]:
+    """For patches anywhere in `area`: the cells that can change, and those that can be read."""
+    bounds = changed_cells(graph, area)
+    needs = {output: w.whole(graph.cells(output)) for output in graph.outputs}
+    _, read = needed_cells(graph, bounds, needs, graph.live)
+    return bounds, {i: w.overlap(read[i], w.whole(graph.nodes[i].cells)) for i in read}
+
+
+def stored_bytes(graph: Graph, area: Windows) -> int:
+    """What `Unchanged` would keep."""
+    _, read = footprint(graph, area)
+    per_cell = {i: math.prod(graph.nodes[i].shape) / math.prod(graph.nodes[i].cells) for i in read}
+    return int(4 * sum(w.sizes(read[i]).prod() * per_cell[i] for i in read))
+
+
+class Unchanged:
+    """The unchanged frame's activations, as far as patches inside `area` can ever read them."""
+
+    def __init__(self, graph: Graph, image: Tensor, area: Windows) -> None:
+        self.graph = graph
+        self.bounds, read = footprint(graph, area)
+        self.values: dict[int, Value] = {}
+        everything = {index: w.whole(graph.nodes[index].cells) for index in graph.live}
+        batch = _Evaluation(graph, {}, 1)
+        batch.values[0] = Piece(_cells_last(image), everything[0])
+
+        def keep(index: int) -> None:
+            value = batch.values[index]
+            if index not in read:
+                return
+            if isinstance(value, Piece):
+                top, left, bottom, right = read[index][0].tolist()
+                value = Piece(value.data[:, top:bottom, left:right].contiguous(), read[index])
+                if value.data.numel() < batch.values[index][0].numel():
+                    value = value._replace(data=value.data.clone())  # let go of the rest
+            self.values[index] = value
+
+        keep(0)
+        batch.compute(everything, graph.live[1:], everything, keep=(), after=keep)
+
+
+class Batch:
+    """Some patches on their way through the graph.
+
+    The `first` outputs are computed at once. The others cost nothing until `finish` asks for
+    them, on cells that must lie within `needs`.
+    """
+
+    def __init__(
+        self,
+        unchanged: Unchanged,
+        pixels: Windows,
+        crop: Callable[[Windows], Tensor],
+        needs: Needs,
+        first: Sequence[Operand],
+    ) -> None:
+        self.graph = graph = unchanged.graph
+        self.bounds = unchanged.bounds
+        self.changed = changed_cells(graph, pixels)
+        self.evaluation = _Evaluation(graph, unchanged.values, len(pixels))
+        plan, _ = needed_cells(graph, self.changed, needs, graph.live)
+        if 0 in plan:
+            windows = w.same_size(plan[0], self.bounds[0])
+            self.evaluation.values[0] = Piece(_cells_last(crop(windows)), windows)
+        now = set(graph.ancestors(first))
+        self.later = [index for index in graph.live if index not in now]
+        keep = {*nodes_of(needs), *(i for index in self.later for i in graph.sources[index])}
+        self.evaluation.compute(plan, [i for i in plan if i and i in now], self.bounds, keep)
+
+    def finish(self, needs: Needs) -> None:
+        plan, _ = needed_cells(self.graph, self.changed, needs, self.later)
+        self.evaluation.compute(plan, list(plan), self.bounds, nodes_of(self.graph.outputs))
+
+    def read(self, output: Operand, windows: Windows) -> Tensor:
+        """Windows of one size from an output, as batch × rows × columns × channels."""
+        return self.evaluation.gather(output, windows)
+
+
+def _cells_last(maps: Tensor) -> Tensor:
+    return maps.permute(0, 2, 3, 1).contiguous()
+
+
+class _Evaluation:
+    def __init__(self, graph: Graph, unchanged: dict[int, Value], count: int) -> None:
+        self.graph = graph
+        self.unchanged = unchanged
+        self.count = count
+        self.values: dict[int, Value] = {}
+
+    @torch.no_grad()
+    def compute(
+        self,
+        plan: Plan,
+        nodes: Sequence[int],
+        bounds: Plan,
+        keep: Collection[int],
+        after: Callable[[int], None] = lambda index: None,
+    ) -> None:
+        sources = self.graph.sources
+        readers = Counter([*keep, *(source for index in nodes for source in sources[index])])
+        for index in nodes:
+            node = self.graph.nodes[index]
+            self.values[index] = self._node(node, w.same_size(plan[index], bounds[index]))
+            after(index)
+            for source in sources[index]:
+                readers[source] -= 1
+                if not readers[source]:
+                    self.values.pop(source, None)
+
+    def _node(self, node: Node, windows: Windows) -> Value:
+        function, reach, fill = node.operation.function, node.operation.reach, node.operation.fill
+        if reach is None:
+            inputs = [self._whole(operand) for operand in node.operands]
+            return [function(*tensors) for tensors in zip(*inputs, strict=True)]
+        read = reach.read(windows)
+        if reach.zoom != (1, 1):  # whole input cells give a little more than was asked for
+            read = w.same_size(read, w.whole(self.graph.cells(node.operands[0])))
+            windows = reach.touched(read)
+        elif isinstance(function, Convolution) and any(reach.pad):
+            # Along an axis that is computed from end to end, padding needs no copy.
+            across = w.sizes(windows)[0] == node.cells
+            read = np.where(np.tile(across, 2), w.whole(self.graph.cells(node.operands[0])), read)
+            function = partial(function, pad=tuple((across * reach.pad).tolist()))
+        maps = (self.gather(operand, read, fill).permute(0, 3, 1, 2) for operand in node.operands)
+        return Piece(_cells_last(function(*maps)), windows)
+
+    def _whole(self, operand: Operand) -> list[Tensor]:
+        (index, channels), *others = operand.parts
+        node, value = self.graph.nodes[index], self.values.get(index, self.unchanged.get(index))
+        if (
+            isinstance(value, list)
+            and not others
+            and (not node.is_map or len(channels) == node.shape[1])
+        ):
+            return value * (self.count // len(value))
+        return list(self.gather(operand, w.whole(node.cells)).permute(0, 3, 1, 2).split(1))
+
+    def _piece(self, values: dict[int, Value], index: int) -> Piece | None:
+        value = values.get(index)
+        if isinstance(value, list):
+            windows = w.whole(self.graph.nodes[index].cells).repeat(len(value), 0)
+            return Piece(_cells_last(torch.cat(value)), windows)
+        return value
+
+    def gather(self, operand: Operand, windows: Windows, fill: float = 0.0) -> Tensor:
+        """The operand in these windows: fresh cells, else unchanged ones, else padding."""
+        windows = np.broadcast_to(windows, (self.count, 4))
+        pieces = [self._piece(self.values, part.node) for part in operand.parts]
+        views = [
+            _view(piece, windows, part.channels) if piece else None
+            for piece, part in zip(pieces, operand.parts, strict=True)
+        ]
+        if len(views) == 1 and views[0] is not None:
+            return views[0]
+        top, left, bottom, right = windows[0].tolist()
+        result = torch.empty(self.count, bottom - top, right - left, operand.channels)
+        start = 0
+        for (index, channels), piece, view in zip(operand.parts, pieces, views, strict=True):
+            target = result[..., start : start + len(channels)]
+            start += len(channels)
+            if view is not None:
+                target.copy_(view)
+            else:
+                self._assemble(target, windows, index, channels, piece, fill)
+        return result
+
+    def _assemble(
+        self,
+        target: Tensor,
+        windows: Windows,
+        index: int,
+        channels: range,
+        piece: Piece | None,
+        fill: float,
+    ) -> None:
+        out, chosen = target.numpy(), slice(channels.start, channels.stop)
+        inside = w.overlap(windows, w.whole(self.graph.nodes[index].cells))
+        origins = np.tile(windows[:, :2], 2)
+        for patch, (top, left, bottom, right) in _rows(
+            inside - origins, (inside != windows).any(1)
+        ):
+            cells = out[patch]
+            cells[:top] = cells[max(bottom, 0) :] = fill
+            cells[:, :left] = cells[:, max(right, 0) :] = fill
+        uncovered = ~w.within(inside, piece.windows if piece else w.EMPTY)
+        if uncovered.any():
+            unchanged = self._piece(self.unchanged, index)
+            assert unchanged is not None
+            _paste(target, windows, unchanged, chosen, uncovered)
+        if piece:
+            _paste(target, windows, piece, chosen, np.ones(self.count, bool))
+
+
+def _rows(table: Windows, chosen: np.ndarray) -> "zip[tuple[int, list[int]]]":
+    return zip(np.flatnonzero(chosen).tolist(), table[chosen].tolist(), strict=True)
+
+
+def _view(piece: Piece, windows: Windows, channels: range) -> Tensor | None:
+    """The windows without a copy, if all lie in the piece at the same offset."""
+    offsets = windows - piece.windows
+    top, left, bottom, right = offsets[0].tolist()
+    if min(top, left, -bottom, -right) < 0 or (offsets != offsets[0]).any():
+        return None
+    return piece.data[:, top : bottom or None, left : right or None, channels.start : channels.stop]
+
+
+def _paste(
+    target: Tensor, windows: Windows, piece: Piece, channels: slice, chosen: np.ndarray
+) -> None:
+    """Copy what the piece has of each chosen window. NumPy slices far more cheaply than torch."""
+    source, shared = piece.data.numpy()[..., channels], w.overlap(windows, piece.windows)
+    corners = np.concatenate(
+        [shared[:, :2] - windows[:, :2], shared[:, :2] - piece.windows[:, :2]], 1
+    )
+    table = np.concatenate([corners, w.sizes(shared)], 1)
+    if table[0, 4] and (table == table[0]).all():
+        y, x, top, left, height, width = table[0].tolist()
+        cells = piece.data[:, top : top + height, left : left + width, channels]
+        target[:, y : y + height, x : x + width] = cells
+        return
+    out = target.numpy()
+    for patch, (y, x, top, left, height, width) in _rows(table, chosen & (table[:, 4] > 0)):
+        cells = source[patch % len(source), top : top + height, left : left + width]
+        out[patch, y : y + height, x : x + width] = cells

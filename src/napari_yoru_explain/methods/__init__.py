@@ -1,0 +1,1 @@
+"""The explanation methods: occlusion and gradient maps."""

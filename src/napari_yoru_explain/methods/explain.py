@@ -1,0 +1,74 @@
+"""Explain one detection by the method that the settings name."""
+
+from collections.abc import Generator, Mapping
+from typing import Any
+
+from napari_yoru_explain.core.detections import Detection
+from napari_yoru_explain.core.errors import ExplainError, as_explain_error
+from napari_yoru_explain.core.frames import Frame, as_frame
+from napari_yoru_explain.core.settings import Settings
+from napari_yoru_explain.detectors.base import Detector
+from napari_yoru_explain.methods.gradients import GradientMap, gradient_map
+from napari_yoru_explain.methods.occlusion import occlude
+from napari_yoru_explain.methods.occlusion_map import OcclusionMap
+from napari_yoru_explain.methods.progress import Progress, finish
+from napari_yoru_explain.methods.subject import Subject
+
+Explanation = OcclusionMap | GradientMap
+AnySettings = Settings | Mapping[str, Any] | None
+
+
+def as_settings(settings: AnySettings) -> Settings:
+    return settings if isinstance(settings, Settings) else Settings(**settings or {})
+
+
+def explain_steps(
+    detector: Detector,
+    frame: Frame,
+    detection: Detection | int,
+    settings: AnySettings = None,
+    *,
+    map_first: bool = False,
+) -> Generator[Progress, None, Explanation]:
+    """Yield progress and return the explanation. Every failure is an `ExplainError`."""
+    try:
+        frame = as_frame(frame)
+        subject = Subject.find(detector, frame, detection, as_settings(settings))
+        if subject.settings.method != "occlusion":
+            return gradient_map(detector, frame, subject)
+        return (yield from occlude(detector, frame, subject, map_first=map_first))
+    except ExplainError:
+        raise
+    except Exception as error:
+        raise as_explain_error(error) from error
+
+
+def occlusion(
+    detector: Detector, frame: Frame, detection: Detection | int, settings: AnySettings = None
+) -> OcclusionMap:
+    """The occlusion map of a detection (or of its number in the detector's order) on a frame."""
+    result = finish(explain_steps(detector, frame, detection, _by(settings, "occlusion")))
+    assert isinstance(result, OcclusionMap)
+    return result
+
+
+def gradcam(
+    detector: Detector, frame: Frame, detection: Detection | int, settings: AnySettings = None
+) -> GradientMap:
+    """The Grad-CAM map of a detection."""
+    result = finish(explain_steps(detector, frame, detection, _by(settings, "gradcam")))
+    assert isinstance(result, GradientMap)
+    return result
+
+
+def odam(
+    detector: Detector, frame: Frame, detection: Detection | int, settings: AnySettings = None
+) -> GradientMap:
+    """The map of gradient times activation, cell by cell, of a detection."""
+    result = finish(explain_steps(detector, frame, detection, _by(settings, "odam")))
+    assert isinstance(result, GradientMap)
+    return result
+
+
+def _by(settings: AnySettings, method: str) -> Settings:
+    return as_settings(settings).but(method=method)
