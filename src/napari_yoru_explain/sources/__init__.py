@@ -1,0 +1,1 @@
+"""What users bring: frames, YORU projects and detection tables."""

@@ -1,0 +1,61 @@
+"""A sequence of frames that are read when they are asked for."""
+
+import copy
+import operator
+from abc import abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self, SupportsIndex, overload
+
+import numpy as np
+
+from napari_yoru_explain.core.boxes import Shape
+from napari_yoru_explain.core.frames import Flip, Frame
+
+
+class Frames(Sequence[Frame]):
+    """B,G,R frames, counted from 0 in decoding order and flipped as `flip` says."""
+
+    kind: str
+    """`video`, `images` or `layer`."""
+    name: str
+    path: Path | None = None
+    shape: Shape
+    """The size that holds any of the frames."""
+    fps: float | None = None
+    flip = Flip()
+    conversion: str | None = None
+    """How pixels that were not 8-bit were made so."""
+
+    @abstractmethod
+    def read(self, index: int) -> Frame:
+        """A frame as the file holds it, unflipped. The caller may change it."""
+
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> Frame: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Frame]: ...
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[one] for one in range(len(self))[index]]
+        if not -len(self) <= operator.index(index) < len(self):
+            raise IndexError(f"{self.name} has no frame {index}: it has {len(self)}, from 0.")
+        return np.ascontiguousarray(self.flip.picture(self.read(int(index) % len(self))))
+
+    def flipped(self, flip: Flip) -> Self:
+        """The same frames under other flips, with a reading position of their own."""
+        twin = copy.copy(self)
+        twin.flip = flip
+        return twin
+
+    def shape_of(self, index: int) -> Shape:
+        return self.shape
+
+    def file_of(self, index: int) -> Path | None:
+        return self.path
+
+    def timestamp_ms(self, index: int) -> float | None:
+        return None
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # napari copies a layer's data with the layer, and these never change
