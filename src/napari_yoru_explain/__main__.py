@@ -1,0 +1,3 @@
+from napari_yoru_explain.cli import main
+
+main()

@@ -1,0 +1,18 @@
+"""The command line. Heavy libraries are imported inside the commands, so that --help is quick."""
+
+import logging
+import sys
+
+from napari_yoru_explain.cli.commands import app
+from napari_yoru_explain.core.errors import as_explain_error
+
+
+def main() -> None:
+    logging.getLogger("napari_yoru_explain").addHandler(logging.NullHandler())
+    for stream in (sys.stdout, sys.stderr):  # a console's code page may have no Δ
+        getattr(stream, "reconfigure", dict)(errors="backslashreplace")
+    try:
+        app()
+    except Exception as error:
+        print(f"Error: {as_explain_error(error)}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""Many events at once, and the run folder that keeps them."""

@@ -1,0 +1,216 @@
+"""A run: events that share a model and settings, worked through and saved one by one."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from napari_yoru_explain.core.detections import Detection
+from napari_yoru_explain.core.errors import ErrorCode, ExplainError, bad_data
+from napari_yoru_explain.core.settings import Settings
+from napari_yoru_explain.detectors.base import Detector
+from napari_yoru_explain.detectors.identity import IdentityCheck, check_identity
+from napari_yoru_explain.detectors.loading import load_detector
+from napari_yoru_explain.methods.progress import Progress
+from napari_yoru_explain.runs.cache import Cache, settings_key
+from napari_yoru_explain.runs.computing import compute_event, first_columns, unfinished
+from napari_yoru_explain.runs.event import Event, Request
+from napari_yoru_explain.runs.header import Header, describe_input
+from napari_yoru_explain.runs.reading import SavedRun
+from napari_yoru_explain.runs.writing import RunWriter, write_run
+from napari_yoru_explain.sources.explain_project import objects
+from napari_yoru_explain.sources.frames import Frames
+
+
+class Step(NamedTuple):
+    """Progress on a request, or, at its end, its event."""
+
+    request: Request
+    progress: Progress | None = None
+    event: Event | None = None
+
+
+Worker = Callable[["Run"], Generator[Step, None, None]]
+"""Works on a run's pending requests in order. The run takes each off when its event is saved."""
+
+
+class Run:
+    def __init__(self, detector: Detector, settings: Settings | None = None) -> None:
+        self.detector = detector
+        self.header = Header.new(detector, settings or Settings())
+        self.header.manifest["settings_key"] = settings_key(self.header)
+        self.sources: dict[str, Frames] = {}
+        self.pending: deque[Request] = deque()
+        self.writer: RunWriter | None = None
+        self.cache: Cache | None = None
+        self.unsaved: list[Event] = []
+        """Events that finished while the run had no folder."""
+        self.checked = False
+
+    @property
+    def name(self) -> str:
+        return str(self.header.manifest["run_id"])
+
+    def save_in(self, folder: Path, earlier: Iterable[Event] = ()) -> list[Event]:
+        """Give the run its folder, which must be new or empty, and write what is finished."""
+        self.writer, saved = write_run(folder, self.header, [*earlier, *self.unsaved])
+        self.header, self.unsaved = self.writer.header, []
+        self._open_cache(self.writer.folder)
+        return saved
+
+    def _open_cache(self, folder: Path) -> None:
+        if self.header.settings.cache:
+            self.cache = Cache(folder.parent, self.header.manifest["settings_key"], but=folder)
+
+    @classmethod
+    def resume(
+        cls, folder: str | os.PathLike[str], *, video: Path | None = None, **options: Any
+    ) -> "Run":
+        """A stopped run, with its unfinished events pending. Keywords are `DetectorOptions`."""
+        saved = SavedRun.open(folder)
+        model = saved.header.part("model")
+        if "settings_key" not in saved.header.manifest or not model.get("path"):
+            raise bad_data(f"{saved.folder} was not written by this program from a model file.")
+        device = model.get("device")
+        wanted = {
+            "device": device if device != "unknown" else "auto",
+            "black_box": model.get("backend") == "black_box",
+        }
+        detector = load_detector(
+            saved.find(model), saved.header.model_options(), **wanted | options
+        )
+        run = cls(detector, saved.header.settings)
+        run.sources = {name: saved.frames(name, video) for name in saved.inputs()}
+        try:
+            requests = [Request.from_columns(row) for row in objects(saved.header.config["events"])]
+            for request in requests:
+                run.sources[request.video_id]
+        except (KeyError, TypeError, ValueError) as error:
+            raise bad_data(
+                f"{saved.folder / 'config.json'} has a damaged list of events."
+            ) from error
+        for name, item in saved.inputs().items():
+            if item.get("n_frames") != len(run.sources[name]):
+                raise bad_data(
+                    f"{run.sources[name].path} has gained or lost frames since the run began."
+                )
+        key = run.header.manifest["settings_key"]
+        run.writer, finished = RunWriter.reopen(saved.folder)
+        run.header = run.writer.header
+        if run.header.manifest["settings_key"] != key:  # other software or hardware from here on
+            run.header.manifest |= {
+                "settings_key": key,
+                "resumed_with": Header.new(detector, run.header.settings).manifest["software"],
+            }
+        for name, item in zip(run.sources, run.header.manifest["inputs"], strict=False):
+            item["path"] = str(run.sources[name].path)
+        run.header.part("model")["path"] = str(detector.info.path)
+        done = {event.row["event_id"] for event in finished}
+        run.pending.extend(request for request in requests if request.event_id not in done)
+        run.checked = bool(finished) and run.header.part("identity_check").get("status") != "failed"
+        run._open_cache(saved.folder)
+        return run
+
+    def add(self, frames: Frames, targets: Iterable[tuple[int, Detection]]) -> list[Request]:
+        """Ask for these detections, each with its frame number, to be explained."""
+        video_id = next((name for name, known in self.sources.items() if known is frames), None)
+        if video_id is None:
+            video_id = f"src-{len(self.sources) + 1:04}"
+            self.sources[video_id] = frames
+            self.header.manifest["inputs"].append(describe_input(frames, video_id))
+        planned = self.header.config["events"]
+        numbered = enumerate(targets, len(planned) + 1)
+        requests = [Request(f"ev-{number:04}", video_id, *target) for number, target in numbered]
+        planned.extend(request.columns() for request in requests)
+        self.pending.extend(requests)
+        return requests
+
+    def steps(self, worker: Worker | None = None) -> Generator[Step, None, None]:
+        """Work until nothing is pending. Closing the generator cancels; `resume` takes it up."""
+        status, started = "failed", None
+        try:
+            if self.writer:
+                self.writer.open()
+                self.header.manifest["status"] = "running"
+                self.writer.save_header()
+            with closing((worker or work_here)(self)) as steps:
+                for step in steps:
+                    started = step.request
+                    if step.event is not None:
+                        self.check_identity(step.request)
+                        step, started = step._replace(event=self._keep(step.event)), None
+                        self.pending.popleft()
+                    yield step
+            status = "completed"
+        except (GeneratorExit, KeyboardInterrupt):
+            status = "cancelled" if self.pending else "completed"
+            if started is not None:
+                row = first_columns(started, self.sources[started.video_id], self.header)
+                with suppress(ExplainError):
+                    self._keep(unfinished(row, ExplainError(ErrorCode.CANCELLED, "Cancelled.")))
+            raise
+        finally:
+            self.header.manifest["status"] = status
+            if self.writer:
+                with suppress(*[ExplainError] * (status != "completed")):
+                    self.writer.close(status)
+
+    def check_identity(self, request: Request) -> None:
+        """Once for the run, on its first frame that can be read. A difference stops it."""
+        if self.checked:
+            return
+        check = IdentityCheck("skipped", "It was switched off.")
+        if self.header.settings.identity_check:
+            try:
+                frame = self.sources[request.video_id][request.frame_index]
+            except (ExplainError, IndexError):
+                return
+            try:
+                check = check_identity(self.detector, frame)
+            except ExplainError as error:
+                check = IdentityCheck("failed", str(error))
+        self.header.manifest["identity_check"] = asdict(check)
+        if self.writer:
+            self.writer.log(f"Identity check {check.status}. {check.message}")
+        if check.status == "failed":
+            if self.writer:
+                self.writer.errors[ErrorCode.IDENTITY_CHECK_FAILED.value] += 1
+            raise ExplainError(
+                ErrorCode.IDENTITY_CHECK_FAILED, f"The identity check failed. {check.message}"
+            )
+        self.checked = True
+
+    def _keep(self, event: Event) -> Event:
+        self.unsaved.append(event)
+        if self.writer is None:
+            return event
+        saved = self.writer.add(event)
+        self.unsaved.pop()
+        self.writer.save_header(hashes=True)
+        return saved
+
+
+def work_here(run: Run, *, map_first: bool = False) -> Generator[Step, None, None]:
+    """With `map_first`, the identity check waits until the first picture has been shown."""
+    while run.pending:
+        request = run.pending[0]
+        if not map_first:
+            run.check_identity(request)
+        yield Step(request, Progress("starting", 0))
+        frames = run.sources[request.video_id]
+        work = compute_event(
+            run.detector, frames, request, run.header, run.cache, map_first=map_first
+        )
+        with closing(work):
+            try:
+                while True:
+                    progress = next(work)
+                    yield Step(request, progress)
+                    if progress.fraction > 0.02:
+                        run.check_identity(request)
+            except StopIteration as finished:
+                event = finished.value
+        yield Step(request, event=event)

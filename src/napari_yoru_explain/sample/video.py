@@ -1,0 +1,58 @@
+"""The sample video: three flies walk, and two of them pair up."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import av
+import numpy as np
+import platformdirs
+
+from napari_yoru_explain.core.files import complete_file, sha256
+from napari_yoru_explain.core.frames import Frame
+from napari_yoru_explain.sample.drawing import Fly, draw_arena, draw_scene
+
+MODEL = Path(__file__).with_name("flies.pt")
+SHAPE = (384, 512)
+LENGTH = 120
+PAIRED_FRAME = 100
+"""A frame on which the pair has formed."""
+
+
+def _on_oval(x: float, y: float, across: float, down: float, angle: float, length: float) -> Fly:
+    heading = np.arctan2(down * np.cos(angle), -across * np.sin(angle))
+    return Fly(x + across * np.cos(angle), y + down * np.sin(angle), heading, length)
+
+
+def scenes() -> Iterator[tuple[Frame, np.ndarray]]:
+    """Each frame with its true boxes."""
+    arena = draw_arena(SHAPE, np.random.default_rng(1))
+    for time in np.linspace(0, 1, LENGTH):
+        female = _on_oval(190, 192, 115, 125, 3.6 + 4.4 * time, 80)
+        gap = float(np.interp(time, (0, 0.5, 0.6), (1.7, 1.15, 0.42)))
+        male = female.follower(gap, -0.3 * (gap - 0.42))
+        other = _on_oval(435, 192, 28, 120, 1.5 + 3.6 * time, 72)
+        yield draw_scene(
+            arena, [[female, male], [other]] if gap < 0.7 else [[female], [male], [other]]
+        )
+
+
+def sample_video() -> Path:
+    """Made on first use, with its model beside it, in the user's data folder."""
+    folder = Path(platformdirs.user_data_dir("napari-yoru-explain")) / f"sample-{sha256(MODEL)[:8]}"
+    video, model = folder / "flies.mp4", folder / MODEL.name
+    if not model.exists():
+        with complete_file(model, replace=True) as draft:
+            shutil.copyfile(MODEL, draft)
+    if not video.exists():
+        with (
+            complete_file(video, replace=True) as draft,
+            av.open(f"file:{draft}", "w", format="mp4") as container,
+        ):
+            stream = container.add_stream("libx264", 30, {"crf": "14", "preset": "veryfast"})
+            assert isinstance(stream, av.VideoStream)
+            stream.height, stream.width = SHAPE
+            for frame, _ in scenes():
+                container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "bgr24")))
+            container.mux(stream.encode(None))
+    return video
