@@ -13,15 +13,21 @@ if TYPE_CHECKING:
     from napari_yoru_explain.core.settings import DetectorOptions as DetectorOptions
     from napari_yoru_explain.core.settings import Settings as Settings
     from napari_yoru_explain.detectors.loading import load_detector as load_detector
+    from napari_yoru_explain.methods.explain import check_map as check_map
     from napari_yoru_explain.methods.explain import gradcam as gradcam
     from napari_yoru_explain.methods.explain import occlusion as occlusion
     from napari_yoru_explain.methods.explain import odam as odam
+    from napari_yoru_explain.methods.explain import region_effects as region_effects
     from napari_yoru_explain.runs.header import load_settings as load_settings
     from napari_yoru_explain.runs.reading import open_run as open_run
     from napari_yoru_explain.runs.running import Run as Run
     from napari_yoru_explain.runs.stacks import open_stack as open_stack
     from napari_yoru_explain.sources.opening import open_frames as open_frames
     from napari_yoru_explain.sources.yoru_csv import read_detections as read_detections
+    from napari_yoru_explain.studies.across import average_maps as average_maps
+    from napari_yoru_explain.studies.checking import check_run as check_run
+    from napari_yoru_explain.studies.mistakes import find_mistakes as find_mistakes
+    from napari_yoru_explain.studies.regions import measure_regions as measure_regions
 
 _HOMES = {
     "Detection": "core.detections",
@@ -30,6 +36,12 @@ _HOMES = {
     "Run": "runs.running",
     "Settings": "core.settings",
     "Status": "core.outcomes",
+    "average_maps": "studies.across",
+    "check_map": "methods.explain",
+    "check_run": "studies.checking",
+    "find_mistakes": "studies.mistakes",
+    "measure_regions": "studies.regions",
+    "region_effects": "methods.explain",
     "gradcam": "methods.explain",
     "load_detector": "detectors.loading",
     "load_settings": "runs.header",

@@ -1,41 +1,36 @@
-"""The commands and their arguments."""
+"""The commands that make and export maps."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from napari_yoru_explain.cli.options import with_options
-from napari_yoru_explain.core.settings import DetectorOptions, Filter, Settings, SourceOptions
-
-app = typer.Typer(
-    help="See which pixels a YORU behaviour detection depends on.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
+from napari_yoru_explain.cli.arguments import (
+    SOURCE,
+    Events,
+    Every,
+    FrameList,
+    Model,
+    NewRun,
+    RunFolder,
+    Scheduler,
+    Video,
+    app,
 )
-
-_SOURCE = "A video, an image, a folder of images or a YORU project."
-Model = Annotated[
-    Path, typer.Option(help="Trained weights, an ONNX export, or a real-time condition file.")
-]
-FrameList = Annotated[
-    str | None, typer.Option(help="Frames from 0, as in 0,5,10-20. Default: all.")
-]
-Every = Annotated[int, typer.Option(min=1, help="Take every Nth frame of each range.")]
-RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
-Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Send events to this dask scheduler.")
-]
-Video = Annotated[
-    Path | None, typer.Option(help="Where the run's video is now, if it cannot be found.")
-]
+from napari_yoru_explain.cli.options import with_options
+from napari_yoru_explain.core.settings import (
+    DetectorOptions,
+    Filter,
+    Installation,
+    Settings,
+    SourceOptions,
+)
 
 
 @app.command()
 @with_options
 def detect(
-    source: Annotated[Path, typer.Argument(help=_SOURCE)],
+    source: Annotated[Path, typer.Argument(metavar="SOURCE", help=SOURCE)],
     *,
     model: Model,
     out: Annotated[Path, typer.Option(help="The CSV file to write. It must not exist.")],
@@ -53,7 +48,7 @@ def detect(
 @app.command()
 @with_options
 def run(
-    sources: Annotated[list[Path], typer.Argument(metavar="SOURCE...", help=_SOURCE)],
+    sources: Annotated[list[Path], typer.Argument(metavar="SOURCE...", help=SOURCE)],
     *,
     model: Model,
     frames: FrameList = None,
@@ -70,12 +65,14 @@ def run(
             metavar="FILE.csv", help="Take the detections from YORU's file; once for each source."
         ),
     ] = None,
-    out: Annotated[
-        Path | None,
+    box: Annotated[
+        str | None,
         typer.Option(
-            help="A new run folder. Default: under runs/ in the YORU project or beside the source."
+            metavar="X1,Y1,X2,Y2",
+            help="Why was this missed? Explain the best candidate of --class for this box.",
         ),
     ] = None,
+    out: NewRun = None,
     config: Annotated[
         Path | None, typer.Option(help="Start from the settings of this run or config.json.")
     ] = None,
@@ -93,31 +90,22 @@ def run(
         from napari_yoru_explain.runs.header import load_settings
 
         settings = load_settings(config).but(**settings.model_dump(exclude_unset=True))
-    choice = Choice(frames, every, detection, wanted)
+    choice = Choice(frames, every, detection, wanted, box)
     explaining.run(
         sources, detections or [], model, out, choice, settings, options, reading, scheduler
     )
 
 
 @app.command()
+@with_options
 def resume(
-    folder: RunFolder,
-    video: Video = None,
-    scheduler: Scheduler = None,
-    yoru_python: Annotated[
-        Path | None, typer.Option(help="YORU's Python, if the run used YORU.")
-    ] = None,
-    yoru_dir: Annotated[
-        Path | None, typer.Option(help="YORU's folder, if the run used YORU.")
-    ] = None,
+    folder: RunFolder, *, video: Video = None, scheduler: Scheduler = None, yoru: Installation
 ) -> None:
     """Finish a run that was cancelled or stopped."""
     from napari_yoru_explain.cli.explaining import work_through
     from napari_yoru_explain.runs.running import Run
 
-    work_through(
-        Run.resume(folder, video=video, yoru_python=yoru_python, yoru_dir=yoru_dir), scheduler
-    )
+    work_through(Run.resume(folder, video=video, **yoru.model_dump()), scheduler)
 
 
 @app.command()
@@ -126,12 +114,12 @@ def export(
     out: Annotated[
         Path,
         typer.Option(
-            help="A new .tif or .npz (map stack), .csv (detections), .mp4 (overlay), .png, .svg or .pdf (figure), or a folder (a copy of the run)."
+            metavar="PATH",
+            help="A new .tif or .npz (map stack), .csv (detections), .mp4 (overlay), "
+            ".png, .svg or .pdf (figure), or a folder (a copy of the run).",
         ),
     ],
-    event: Annotated[
-        list[str] | None, typer.Option(help="Only this event, as in ev-0001; may be repeated.")
-    ] = None,
+    event: Events = None,
     frames: FrameList = None,
     track: Annotated[int | None, typer.Option(help="Only this track.")] = None,
     source: Annotated[

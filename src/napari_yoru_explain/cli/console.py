@@ -1,9 +1,14 @@
 """Messages and progress bars. They go to standard error; results go to standard output."""
 
 import sys
+from collections.abc import Generator
+from contextlib import closing
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+from napari_yoru_explain.methods.progress import Result
 
 
 def say(message: str) -> None:
@@ -25,3 +30,15 @@ def progress_bar() -> Progress:
         redirect_stderr=False,
         disable=not console.is_terminal,
     )
+
+
+def with_bar(work: Generator[Any, None, Result]) -> Result:
+    """Run a generator of `Progress` to its end under a progress bar."""
+    with progress_bar() as bar, closing(work):
+        task = bar.add_task("", total=1)
+        while True:
+            try:
+                progress = next(work)
+            except StopIteration as stop:
+                return stop.value  # type: ignore[no-any-return]
+            bar.update(task, completed=progress.fraction, description=progress.stage)

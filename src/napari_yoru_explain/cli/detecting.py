@@ -1,14 +1,17 @@
 """Find the detections that a command works on."""
 
+import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from napari_yoru_explain.cli.console import progress_bar, say
+from napari_yoru_explain.core.boxes import Box
 from napari_yoru_explain.core.detections import Detection
-from napari_yoru_explain.core.errors import ExplainError, bad_setting
+from napari_yoru_explain.core.errors import ErrorCode, ExplainError, bad_setting
 from napari_yoru_explain.core.files import refuse_existing
-from napari_yoru_explain.core.settings import DetectorOptions, Filter, SourceOptions
+from napari_yoru_explain.core.settings import DetectorOptions, Filter, SourceOptions, class_number
 from napari_yoru_explain.runs.selection import parse_frames, passing
 from napari_yoru_explain.sources.frames import Frames
 from napari_yoru_explain.sources.opening import open_frames
@@ -25,6 +28,7 @@ class Choice(NamedTuple):
     every: int
     number: int | None
     wanted: Filter
+    box: str | None = None
 
 
 def load(model: Path, options: DetectorOptions) -> "Detector":
@@ -63,26 +67,27 @@ def targets(
 ) -> Iterator[tuple[int, Detection]]:
     """The chosen detections of the file, or of the model. A damaged frame is noted and passed."""
     names = {**detector.info.class_names, **(table.class_names if table else {})}
-    choice.wanted.class_id(names)
+    class_id = class_number(choice.wanted.class_name, names)
+    if choice.box is not None:
+        if class_id is None or choice.number is not None or table is not None:
+            raise bad_setting("--box needs --class, and goes without --detection and --detections.")
+        sought = Detection(_box(choice.box), math.nan, class_id, names.get(class_id, ""))
+        yield from ((index, sought) for index in numbers)
+        return
     if choice.wanted.track is not None and (table is None or (table.rows["track_id"] < 0).all()):
         raise bad_setting("--track needs a file with track ids: name it with --detections.")
     most = 0
     with progress_bar() as bar:
         for index in bar.track(numbers, description=f"Finding detections in {frames.name}"):
             try:
-                frame = frames[index] if table is None else None
+                found = detector.detect(frames[index]) if table is None else table.on_frame(index)
             except ExplainError as error:
+                if error.code is not ErrorCode.MISSING_DATA:
+                    raise
                 unreadable.append(error)
                 continue
-            found = table.on_frame(index) if table is not None else detector.detect(frame)  # type: ignore[arg-type]
             most = max(most, len(found))
-            mask = (
-                passing(
-                    choice.wanted, DetectionTable.of("", ((index, one) for one in found)), names
-                )
-                if found
-                else []
-            )
+            mask = passing(choice.wanted, DetectionTable.of("", enumerate(found)), names)
             for number, (one, passes) in enumerate(zip(found, mask, strict=True)):
                 if passes and choice.number in (None, number):
                     yield index, one
@@ -91,3 +96,11 @@ def targets(
             f"There is no detection {choice.number}, counted from 0: no chosen frame of "
             f"{frames.name} has more than {most}."
         )
+
+
+def _box(text: str) -> Box:
+    with suppress(TypeError, ValueError):
+        box = Box(*map(float, text.split(",")))
+        if all(0 < side < math.inf for side in box.size):
+            return box
+    raise bad_setting(f"{text!r} is no box: write X1,Y1,X2,Y2 in pixels, top left first.")

@@ -14,7 +14,7 @@ from napari_yoru_explain.cli.detecting import Choice, load, targets
 from napari_yoru_explain.core.errors import ExplainError, bad_setting
 from napari_yoru_explain.core.settings import DetectorOptions, Settings, SourceOptions
 from napari_yoru_explain.runs.selection import parse_frames
-from napari_yoru_explain.runs.wording import one_line
+from napari_yoru_explain.runs.wording import counted, one_line
 from napari_yoru_explain.runs.writing import refuse_occupied
 from napari_yoru_explain.sources.opening import open_frames, runs_folder
 from napari_yoru_explain.sources.yoru_csv import read_detections
@@ -78,11 +78,7 @@ def work_through(run: "Run", scheduler: str | None, folder: Path | None = None) 
             run.save_in(folder)
         assert run.writer is not None
         folder, total = run.writer.folder, len(run.pending)
-        say(
-            f"Explaining {total} detection{'s' * (total != 1)}."
-            if total
-            else "There is nothing to explain."
-        )
+        say(f"Explaining {counted(total, 'detection')}.")
         # A batch system ends a job with SIGTERM: stop as cleanly as on Ctrl-C.
         stack.callback(
             signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -114,5 +110,5 @@ def work_through(run: "Run", scheduler: str | None, folder: Path | None = None) 
     say(f"Identity check: {check.get('status')}. {check.get('message')}" if total else "")
     print(folder)
     if failed := run.writer.statuses["failed"]:
-        say(f"{failed} event{'s' * (failed != 1)} failed: see the column message of results.csv.")
+        say(f"{counted(failed, 'event')} failed: see the column message of results.csv.")
         raise typer.Exit(1)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from napari_yoru_explain.cli.console import progress_bar
+from napari_yoru_explain.cli.console import with_bar
 from napari_yoru_explain.core.errors import bad_setting
 from napari_yoru_explain.runs.exports import Maps, export
 from napari_yoru_explain.runs.reading import SavedRun
@@ -32,10 +32,7 @@ def export_run(
         copy_run(run.folder, out)
         print(out)
         return
-    inputs, events = run.inputs(), [event for event in run.events if event.ok]
-    if unknown := sorted({*(names or ())} - {event.row["event_id"] for event in events}):
-        raise bad_setting(f"{folder} has no finished event {unknown[0]}.")
-    events = [event for event in events if not names or event.row["event_id"] in names]
+    inputs, events = run.inputs(), run.finished(names)
     events = [event for event in events if track in (None, event.row.get("track_id"))]
     used = sorted({event.row["video_id"] for event in events}) or list(inputs)
     if source not in used and (source is not None or len(used) != 1):
@@ -56,8 +53,5 @@ def export_run(
         numbers,
         limit,
     )
-    with progress_bar() as bar:
-        task = bar.add_task(f"Writing {out.name}", total=1)
-        for done in export(maps, out):
-            bar.update(task, completed=done)
+    with_bar(export(maps, out))
     print(out)

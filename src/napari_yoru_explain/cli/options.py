@@ -16,6 +16,9 @@ _PANELS = {
     "DetectorOptions": "Model",
     "SourceOptions": "Source",
     "Filter": "Which detections",
+    "CheckOptions": "Check",
+    "RegionOptions": "Regions",
+    "Installation": "YORU",
 }
 
 

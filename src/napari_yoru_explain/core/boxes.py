@@ -1,5 +1,6 @@
 """Upright and rotated boxes, in frame pixels from the top left."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -82,6 +83,7 @@ class RotatedBox(NamedTuple):
 
 
 Outline = Box | RotatedBox
+_Polygon = list[list[float]]
 
 
 def box_iou(first: ArrayLike, second: ArrayLike) -> Floats:
@@ -96,8 +98,10 @@ def box_iou(first: ArrayLike, second: ArrayLike) -> Floats:
 def iou(first: Outline, second: Outline) -> float:
     """IoU of two boxes; that of the exact polygons if either is rotated."""
     if isinstance(first, Box) and isinstance(second, Box):
-        return float(box_iou(first, second))
-    a, b = first.corners(), second.corners()
+        width = min(first.x2, second.x2) - max(first.x1, second.x1)
+        height = min(first.y2, second.y2) - max(first.y1, second.y1)
+        return float(box_iou(first, second)) if width > 0 and height > 0 else 0.0
+    a, b = first.corners().tolist(), second.corners().tolist()
     shared = _area(_clip(a, b))
     union = _area(a) + _area(b) - shared
     return min(shared / union, 1.0) if union > 0 else 0.0
@@ -119,22 +123,25 @@ def inside_mask(outline: Outline, area: Rect) -> NDArray[np.bool_]:
     return contains(outline, x + 0.5, y + 0.5)
 
 
-def _clip(polygon: Floats, window: Floats) -> Floats:
+def _clip(polygon: _Polygon, window: _Polygon) -> _Polygon:
     """The part of a convex polygon inside another (Sutherland and Hodgman's method)."""
-    for start, end in zip(window, np.roll(window, -1, 0), strict=True):
-        edge = end - start
-        depth = (polygon - start) @ (-edge[1], edge[0])
-        kept = []
-        for i in range(len(polygon)):
-            if (depth[i - 1] >= 0) != (depth[i] >= 0):
-                share = depth[i - 1] / (depth[i - 1] - depth[i])
-                kept.append(polygon[i - 1] + share * (polygon[i] - polygon[i - 1]))
-            if depth[i] >= 0:
-                kept.append(polygon[i])
-        polygon = np.reshape(kept, (-1, 2))
-    return polygon if _area(window) > 0 else polygon[:0]
+    for (x0, y0), (x1, y1) in _edges(window):
+        kept: _Polygon = []
+        for (ax, ay), (bx, by) in _edges(polygon):
+            first = (ay - y0) * (x1 - x0) - (ax - x0) * (y1 - y0)
+            second = (by - y0) * (x1 - x0) - (bx - x0) * (y1 - y0)
+            if (first >= 0) != (second >= 0):
+                share = first / (first - second)
+                kept.append([ax + share * (bx - ax), ay + share * (by - ay)])
+            if second >= 0:
+                kept.append([bx, by])
+        polygon = kept
+    return polygon if _area(window) > 0 else []
 
 
-def _area(polygon: Floats) -> float:
-    x, y = (polygon - polygon[:1]).T
-    return float(abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2)
+def _edges(polygon: _Polygon) -> Iterator[tuple[list[float], list[float]]]:
+    return zip(polygon[-1:] + polygon, polygon, strict=False)
+
+
+def _area(polygon: _Polygon) -> float:
+    return abs(sum((bx - ax) * (ay + by) for (ax, ay), (bx, by) in _edges(polygon))) / 2

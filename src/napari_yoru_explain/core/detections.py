@@ -1,9 +1,13 @@
 """One detection, whether a model or a file gave it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from math import isnan
 
-from napari_yoru_explain.core.boxes import Box, Outline, RotatedBox, iou
+import numpy as np
+
+from napari_yoru_explain.core.boxes import Box, Outline, RotatedBox, Shape, iou
+from napari_yoru_explain.core.frames import Flip
 
 REPRODUCTION_IOU = 0.9
 
@@ -13,7 +17,7 @@ class Detection:
     box: Box
     """The upright box; for a rotated detection, the one that encloses it."""
     confidence: float
-    """NaN for a label, which has none."""
+    """NaN for a label or a drawn box, which has none."""
     class_id: int
     class_name: str = ""
     obb: RotatedBox | None = None
@@ -33,13 +37,29 @@ class Detection:
         return self.obb or self.box
 
     @property
+    def is_sought(self) -> bool:
+        """Whether a person gave the box, so that the model's best candidate stands for it."""
+        return isnan(self.confidence)
+
+    @property
     def label(self) -> str:
         """Class and confidence, as drawn beside the box."""
         name = self.class_name or str(self.class_id)
         return f"{name} {self.confidence:.2f}" if self.confidence >= 0 else name
 
+    def flipped(self, flip: Flip, frame: Shape) -> "Detection":
+        """The same detection on the flipped frame."""
+        if not any(flip):
+            return self
+        corners, obb = flip.points(self.box.corners(), frame), self.obb
+        if obb is not None:
+            x, y = flip.points(np.array(obb[:2]), frame)
+            obb = RotatedBox(x, y, obb.w, obb.h, obb.angle if all(flip) else -obb.angle)
+        return replace(self, box=Box(*corners.min(0), *corners.max(0)), obb=obb)
+
     def iou(self, other: "Detection") -> float:
-        return iou(self.outline, other.outline)
+        upright = iou(self.box, other.box)
+        return iou(self.outline, other.outline) if upright and (self.obb or other.obb) else upright
 
 
 def upright_and_rotated(numbers: Sequence[float]) -> tuple[Box, RotatedBox | None]:

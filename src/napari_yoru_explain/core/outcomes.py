@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 from math import nan
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,11 @@ class Status(IntEnum):
 
 
 STATUSES = tuple(status for status in Status if status is not Status.PENDING)
+
+
+def is_counted(status: Any, include_ambiguous: bool) -> Any:
+    """Whether changed frames with this status, or these, have a score that may be used."""
+    return np.isin(status, [Status.OK, Status.MATCHED] + [Status.AMBIGUOUS] * include_ambiguous)
 
 
 class Outcome(NamedTuple):

@@ -66,7 +66,9 @@ def setting(default: Any, title: str, description: str, **limits: Any) -> Any:
 class Options(BaseModel):
     """Frozen values that report a bad one in a single sentence."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
+    )
 
     def __init__(self, **values: Any) -> None:
         try:
@@ -118,6 +120,12 @@ class Settings(Options):
     seed: int = setting(0, "Seed", "Seed of the noise baseline.", ge=0, lt=2**31)
     score_type: ScoreType = setting(
         "confidence", "Score", "The number to explain. confidence is the one that YORU reports."
+    )
+    target_class: str | None = setting(
+        None, "For class", "Explain this class's score, by name or number. Default: its own class."
+    )
+    against_class: str | None = setting(
+        None, "Against class", "Explain the margin by which the score exceeds this class's."
     )
     identity_mode: IdentityMode | None = setting(
         None,
@@ -181,8 +189,34 @@ class Settings(Options):
         detail = {"constant": self.color, "blur": f"σ {self.sigma:g}", "noise": f"seed {self.seed}"}
         return f"{self.baseline} {detail.get(self.baseline, '')}".strip()
 
+    @property
+    def score_text(self) -> str:
+        """The score, with the classes that it is read for if they are not the detection's."""
+        own = f" of {self.target_class}" if self.target_class else ""
+        return (
+            self.score_type + own + (f" minus {self.against_class}" if self.against_class else "")
+        )
 
-class DetectorOptions(Options):
+    def compared_baselines(self) -> list["Settings"]:
+        """These settings, and then the same with a constant colour, black and blur."""
+        colour = self.color if any(self.bgr) else Settings().color
+        variants = [self.but(baseline="constant", color=one) for one in (colour, "#000000")]
+        distinct = {self.baseline_text: self}
+        for one in (*variants, self.but(baseline="blur")):
+            distinct.setdefault(one.baseline_text, one)
+        return list(distinct.values())
+
+
+class Installation(Options):
+    """Where YORU itself is installed."""
+
+    yoru_python: Path | None = setting(
+        None, "YORU's Python", "The Python of a YORU installation, for the identity check."
+    )
+    yoru_dir: Path | None = setting(None, "YORU's folder", "The folder of that installation.")
+
+
+class DetectorOptions(Installation):
     """How a model is run."""
 
     device: Annotated[str, AfterValidator(_device)] = setting(
@@ -195,10 +229,6 @@ class DetectorOptions(Options):
     rgb_input: bool = setting(
         False, "RGB input", "Give a YOLOv5 model R,G,B. YORU gives it B,G,R unless told otherwise."
     )
-    yoru_python: Path | None = setting(
-        None, "YORU's Python", "The Python of a YORU installation, for the identity check."
-    )
-    yoru_dir: Path | None = setting(None, "YORU's folder", "The folder of that installation.")
     black_box: bool = setting(
         False, "Black box", "Let that installation run the model, and explain it by re-detection."
     )
@@ -241,19 +271,33 @@ class Filter(Options):
             raise bad_setting("The lowest confidence that is wanted lies above the highest.")
         return self
 
-    def class_id(self, names: Mapping[int, str]) -> int | None:
-        """A name is looked up before it is read as a number."""
-        if self.class_name is None:
-            return None
-        for same in (str, str.casefold):
-            for class_id, name in names.items():
-                if same(name) == same(self.class_name):
-                    return class_id
-        if self.class_name.isdecimal() and (not names or int(self.class_name) in names):
-            return int(self.class_name)
-        raise bad_setting(
-            f"There is no class {self.class_name}: choose from {', '.join(names.values())}."
-        )
+
+class CheckOptions(Options):
+    """How a map is checked."""
+
+    steps: int = setting(20, "Steps", "Steps of a deletion or insertion curve.", ge=2, le=1000)
+    orders: int = setting(5, "Random orders", "Random orders to compare with.", ge=2, le=1000)
+
+
+class RegionOptions(Options):
+    """How named regions are measured."""
+
+    places: int = setting(
+        50, "Random places", "Shifted copies that each region is compared with.", ge=1, le=10_000
+    )
+
+
+def class_number(wanted: str | None, names: Mapping[int, str]) -> int | None:
+    """A class by name or number. A name is looked up before it is read as a number."""
+    if wanted is None:
+        return None
+    for same in (str, str.casefold):
+        for class_id, name in names.items():
+            if same(name) == same(wanted):
+                return class_id
+    if wanted.isdecimal() and len(wanted) < 9 and (not names or int(wanted) in names):
+        return int(wanted)
+    raise bad_setting(f"There is no class {wanted}: choose from {', '.join(names.values())}.")
 
 
 def size_text(size: tuple[int, int]) -> str:

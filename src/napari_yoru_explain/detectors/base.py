@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from napari_yoru_explain.core.detections import Detection, upright_and_rotated
 from napari_yoru_explain.core.errors import ErrorCode, ExplainError, bad_setting
 from napari_yoru_explain.core.frames import Frame, as_frame
-from napari_yoru_explain.core.settings import DetectorOptions, Settings
+from napari_yoru_explain.core.settings import DetectorOptions, Settings, class_number
 from napari_yoru_explain.core.vocabulary import IdentityMode, Method, ScoreType
 from napari_yoru_explain.detectors.grid import Grid
 from napari_yoru_explain.detectors.letterbox import Letterbox
@@ -154,6 +154,13 @@ class Detector(ABC):
                 f"{family} has no score {settings.score_type}: "
                 f"choose from {', '.join(self.score_types)}.",
             )
+        for name in filter(None, (settings.target_class, settings.against_class)):
+            if len(self.score_types) == 1 or settings.score_type in ("obj_prob", "obj_logit"):
+                raise ExplainError(
+                    ErrorCode.SCORE_UNAVAILABLE,
+                    f"{family} gives no {settings.score_type} for the class {name} alone.",
+                )
+            class_number(name, self.info.class_names)
         mode = settings.identity_mode or self.identity_modes[0]
         if mode not in self.identity_modes:
             raise bad_setting(

@@ -133,7 +133,8 @@ def recover_head(
     path: Path, canvas: Shape, strides: Sequence[int], slots: int, run: Callable[[Tensor], Tensor]
 ) -> Recovered | None:
     """None unless decoding the replayed maps gives every row that the runtime gives."""
-    probe = torch.rand(1, 3, *canvas, generator=torch.Generator().manual_seed(0))
+    # Faint noise: a picture far from any that the network knows can blow rounding errors up.
+    probe = 0.6 + 0.1 * torch.rand(1, 3, *canvas, generator=torch.Generator().manual_seed(0))
     rows = run(probe)
     classes = rows.shape[1] - 4
 

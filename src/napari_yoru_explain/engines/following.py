@@ -1,16 +1,16 @@
 """Find the target again in what the detector made of a changed frame."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from torch import Tensor
 
 from napari_yoru_explain.core.detections import Detection, found_again
-from napari_yoru_explain.core.errors import ErrorCode, ExplainError
+from napari_yoru_explain.core.errors import ErrorCode, ExplainError, bad_setting
 from napari_yoru_explain.core.outcomes import Outcome, Status
-from napari_yoru_explain.core.settings import Settings
+from napari_yoru_explain.core.settings import Settings, class_number
 from napari_yoru_explain.core.vocabulary import ScoreType
 from napari_yoru_explain.detectors.base import Prediction
 
@@ -24,14 +24,26 @@ class Target:
     fixed: bool
     iou_threshold: float
 
+    class_id: int
+    """The class whose score is read."""
+    against: int | None = None
+    """A class whose score is subtracted from it."""
+
     @classmethod
-    def of(cls, detection: Detection, settings: Settings) -> "Target":
+    def of(cls, detection: Detection, settings: Settings, names: Mapping[int, str]) -> "Target":
+        wanted, against = (
+            class_number(name, names) for name in (settings.target_class, settings.against_class)
+        )
+        wanted = detection.class_id if wanted is None else wanted
+        if wanted == against:
+            raise bad_setting(f"The margin of {settings.against_class} over itself is always 0.")
         fixed = settings.identity_mode == "fixed_candidate"
-        return cls(detection, settings.score_type, fixed, settings.iou_threshold)
+        return cls(detection, settings.score_type, fixed, settings.iou_threshold, wanted, against)
 
     def pick(self, scores: Tensor) -> Tensor:
         """The explained number, from scores whose last axis is the classes."""
-        return scores[..., self.detection.class_id]
+        own = scores[..., self.class_id]
+        return own if self.against is None else own - scores[..., self.against]
 
     def read(self, prediction: Prediction, found: Detection) -> float:
         if found.candidate is None:

@@ -1,7 +1,6 @@
 """What a hidden patch is replaced with."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +10,10 @@ from napari_yoru_explain.core.frames import Frame
 from napari_yoru_explain.core.opencv import cv2
 from napari_yoru_explain.core.settings import Settings
 
-Fill = Callable[[Rect, int], NDArray[np.uint8]]
-"""From a rectangle and its patch id to its new pixels: one colour, or a picture."""
+
+class Fill(Protocol):
+    def __call__(self, rect: Rect, patch_id: int, mask: Any = None) -> NDArray[np.uint8]:
+        """The rectangle's new pixels: one colour, or a picture. `mask` is the part that is used."""
 
 
 def baseline(frame: Frame, settings: Settings) -> Fill:
@@ -20,21 +21,22 @@ def baseline(frame: Frame, settings: Settings) -> Fill:
         case "constant" | "image_mean":
             constant = settings.baseline == "constant"
             colour = np.array(settings.bgr, np.uint8) if constant else _mean_colour(frame)
-            return lambda rect, patch_id: colour
+            return lambda rect, patch_id, mask=None: colour
         case "patch_mean":
-            return lambda rect, patch_id: _mean_colour(frame[rect.slices])
+            return lambda rect, patch_id, mask=None: _mean_colour(frame[rect.slices], mask)
         case "blur":
             blurred: NDArray[Any] = cv2.GaussianBlur(
                 frame, (0, 0), settings.sigma, borderType=cv2.BORDER_REFLECT
             )
-            return lambda rect, patch_id: blurred[rect.slices]
+            return lambda rect, patch_id, mask=None: blurred[rect.slices]
         case "noise":
-            return lambda rect, patch_id: np.random.default_rng((settings.seed, patch_id)).integers(
-                0, 256, (*rect.shape, 3), np.uint8
-            )
+            return lambda rect, patch_id, mask=None: np.random.default_rng(
+                (settings.seed, patch_id)
+            ).integers(0, 256, (*rect.shape, 3), np.uint8)
 
 
-def _mean_colour(pixels: Frame) -> NDArray[np.uint8]:
+def _mean_colour(pixels: Frame, mask: Any = None) -> NDArray[np.uint8]:
+    pixels = pixels if mask is None else pixels[mask][None]
     totals = np.array(cv2.sumElems(pixels)[:3])
     return np.rint(totals / (pixels.size // 3)).astype(np.uint8)
 

@@ -6,13 +6,15 @@ from typing import Any
 from napari_yoru_explain.core.detections import Detection
 from napari_yoru_explain.core.errors import ExplainError, as_explain_error
 from napari_yoru_explain.core.frames import Frame, as_frame
-from napari_yoru_explain.core.settings import Settings
+from napari_yoru_explain.core.settings import CheckOptions, RegionOptions, Settings
 from napari_yoru_explain.detectors.base import Detector
 from napari_yoru_explain.methods.gradients import GradientMap, gradient_map
 from napari_yoru_explain.methods.occlusion import occlude
 from napari_yoru_explain.methods.occlusion_map import OcclusionMap
 from napari_yoru_explain.methods.progress import Progress, finish
+from napari_yoru_explain.methods.regions import RegionEffect, region_steps
 from napari_yoru_explain.methods.subject import Subject
+from napari_yoru_explain.methods.validity import Validity, check_steps
 
 Explanation = OcclusionMap | GradientMap
 AnySettings = Settings | Mapping[str, Any] | None
@@ -72,3 +74,25 @@ def odam(
 
 def _by(settings: AnySettings, method: str) -> Settings:
     return as_settings(settings).but(method=method)
+
+
+def check_map(detector: Detector, frame: Frame, result: Explanation, **options: Any) -> Validity:
+    """Deletion and insertion curves, and the baselines' agreement. Keywords are `CheckOptions`."""
+    values = next(iter(result.maps().values()))
+    patches = result.patch_delta if isinstance(result, OcclusionMap) else None
+    checked = CheckOptions(**options)
+    return finish(check_steps(detector, as_frame(frame), result.subject, values, patches, checked))
+
+
+def region_effects(
+    detector: Detector,
+    frame: Frame,
+    detection: Detection | int,
+    masks: Mapping[str, Any],
+    settings: AnySettings = None,
+    **options: Any,
+) -> list[RegionEffect]:
+    """Δ of each named mask, and of shifted copies of it. Keywords are `RegionOptions`."""
+    frame, places = as_frame(frame), RegionOptions(**options).places
+    subject = Subject.find(detector, frame, detection, as_settings(settings))
+    return finish(region_steps(detector, frame, subject, masks, places))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_yoru_explain.core.boxes import Floats, inside_mask
-from napari_yoru_explain.core.outcomes import STATUSES, Outcome, Status
+from napari_yoru_explain.core.outcomes import STATUSES, Outcome, Status, is_counted
 from napari_yoru_explain.methods.subject import Subject
 from napari_yoru_explain.methods.tiling import Tiling
 
@@ -33,10 +33,7 @@ class OcclusionMap:
 
     def counts(self, status: Any) -> Any:
         """Whether patches with this status, or these, have a score that enters the map."""
-        scored = [Status.OK, Status.MATCHED]
-        return np.isin(
-            status, scored + [Status.AMBIGUOUS] * self.subject.settings.include_ambiguous
-        )
+        return is_counted(status, self.subject.settings.include_ambiguous)
 
     @cached_property
     def patch_counted(self) -> NDArray[np.bool_]:
@@ -62,13 +59,8 @@ class OcclusionMap:
         return int(np.nanargmax(self.patch_delta)) if self.patch_counted.any() else None
 
     @cached_property
-    def _coverage(self) -> tuple[Floats, Floats]:
-        finished = self.outcomes["status"] != Status.PENDING
-        return self.tiling.total(self.patch_counted), self.tiling.total(finished)
-
-    @cached_property
     def _mean_delta(self) -> Floats:
-        return _ratio(self.tiling.total(np.nan_to_num(self.patch_delta)), self._coverage[0])
+        return self.tiling.mean(self.patch_delta)
 
     @property
     def delta_map(self) -> NDArray[np.float32]:
@@ -78,14 +70,18 @@ class OcclusionMap:
     @property
     def lost_fraction(self) -> NDArray[np.float32]:
         """The share of each pixel's patches that are not counted; NaN where no patch lies."""
-        return self.tiling.on_frame(1 - _ratio(*self._coverage), np.nan, np.float32)
+        lost = np.where(self.outcomes["status"] == Status.PENDING, np.nan, ~self.patch_counted)
+        return self.tiling.on_frame(self.tiling.mean(lost), np.nan, np.float32)
 
     def maps(self) -> dict[str, NDArray[np.float32]]:
         return {"delta_map": self.delta_map, "lost_fraction": self.lost_fraction}
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         """The arrays of a map file that are particular to occlusion."""
-        counted, finished = (self.tiling.on_frame(x, 0, np.uint16) for x in self._coverage)
+        counted, finished = (
+            self.tiling.on_frame(self.tiling.total(patches), 0, np.uint16)
+            for patches in (self.patch_counted, self.outcomes["status"] != Status.PENDING)
+        )
         return {
             **self.maps(),
             "coverage": counted,
@@ -137,10 +133,6 @@ class OcclusionMap:
             "map_limit": float(np.abs(self._mean_delta[defined]).max()) if defined.any() else None,
             "message": f"{warning} {self.note}".strip(),
         }
-
-
-def _ratio(numerator: Floats, denominator: Floats) -> Floats:
-    return numerator / np.where(denominator > 0, denominator, np.nan)
 
 
 def _mean(values: Floats) -> float | None:

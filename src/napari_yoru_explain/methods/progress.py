@@ -1,17 +1,20 @@
 """Long work is a generator of `Progress` that returns its result."""
 
 from collections.abc import Callable, Generator
-from typing import Any, NamedTuple, TypeVar
+from contextlib import closing
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from napari_yoru_explain.methods.occlusion_map import OcclusionMap
+if TYPE_CHECKING:
+    from napari_yoru_explain.methods.occlusion_map import OcclusionMap
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 class Progress(NamedTuple):
     stage: str
     fraction: float
-    snapshot: Callable[[], OcclusionMap] | None = None
+    snapshot: "Callable[[], OcclusionMap] | None" = None
     """Gives the map so far. Call it before asking the generator for more."""
 
 
@@ -22,3 +25,20 @@ def finish(work: Generator[Any, None, Result]) -> Result:
             next(work)
         except StopIteration as stop:
             return stop.value  # type: ignore[no-any-return]
+
+
+def part_of(
+    work: Generator[Item, None, Result], stage: str, done: int, parts: int
+) -> Generator[Item | Progress, None, Result]:
+    """Pass on the progress of one of several equal parts of a job, and give its result."""
+    with closing(work):
+        while True:
+            try:
+                item = next(work)
+            except StopIteration as stop:
+                return stop.value  # type: ignore[no-any-return]
+            yield (
+                Progress(stage, (done + item.fraction) / parts)
+                if isinstance(item, Progress)
+                else item
+            )

@@ -9,8 +9,9 @@ from napari_yoru_explain.core.detections import Detection
 from napari_yoru_explain.core.errors import ErrorCode, ExplainError, bad_setting
 from napari_yoru_explain.core.frames import Frame, shape_of
 from napari_yoru_explain.core.settings import Settings
-from napari_yoru_explain.detectors.base import Detector
-from napari_yoru_explain.engines.following import Target, reproduce
+from napari_yoru_explain.detectors.base import Detector, Prediction
+from napari_yoru_explain.engines.following import Target, match, reproduce
+from napari_yoru_explain.methods.candidates import Candidate, best_candidate
 
 
 @dataclass(frozen=True)
@@ -22,50 +23,77 @@ class Subject:
     original_score: float
     """The score on the unchanged frame at batch size 1."""
     n_detections: int
-    detection_id: int
-    """Its place among the frame's detections."""
+    detection_id: int | None
+    """Its place among the frame's detections. None for a candidate that is not reported."""
+    candidate: Candidate | None = None
+    """What was found for a label or a drawn box."""
 
     @classmethod
     def find(
         cls, detector: Detector, frame: Frame, asked: Detection | int, settings: Settings
     ) -> "Subject":
-        """`asked` is a detection, or its place in the detector's order."""
+        """`asked` is a detection, its place in the detector's order, or a box that is sought."""
         settings = detector.settle(settings)
         (prediction,) = detector.predict([frame])
         detections = prediction.detections
         if not isinstance(asked, Detection):
             asked = numbered(detections, asked)
-        found = reproduce(asked, detections)
-        target = Target.of(replace(found, track_id=asked.track_id), settings)
+        candidate = seek(detector, prediction, asked, settings) if asked.is_sought else None
+        found = candidate.detection if candidate else reproduce(asked, detections)
+        place = detections.index(found) if found in detections else None
+        if place is None:
+            settings = settings.but(identity_mode="fixed_candidate")
+        tracked = replace(found, track_id=asked.track_id)
+        target = Target.of(tracked, settings, detector.info.class_names)
         score = target.read(prediction, found)
         if not math.isfinite(score + sum(found.box)):
             raise ExplainError(ErrorCode.NON_FINITE, "The detection's score or box is not finite.")
-        place = detections.index(found)
-        return cls(asked, target, settings, shape_of(frame), score, len(detections), place)
+        shape = shape_of(frame)
+        return cls(asked, target, settings, shape, score, len(detections), place, candidate)
 
     @property
     def detection(self) -> Detection:
         return self.target.detection
 
     def summary(self) -> dict[str, Any]:
-        same = (self.asked.box, self.asked.confidence) == (
-            self.detection.box,
-            self.detection.confidence,
-        )
+        asked, found = self.asked, self.detection
+        same = (asked.box, asked.confidence) == (found.box, found.confidence)
         return {
             "detection_id": self.detection_id,
-            "stored_score": self.asked.confidence,
-            "reproduction": "exact" if same else "matched",
-            "reproduction_iou": self.asked.iou(self.detection),
+            "target_class": self.target.class_id,
+            "against_class": self.target.against,
+            "stored_score": asked.confidence,
+            "reproduction": "candidate" if self.candidate else "exact" if same else "matched",
+            "reproduction_iou": asked.iou(found),
+            "candidate_fate": self.candidate and self.candidate.fate,
+            "candidate_reason": self.candidate and self.candidate.reason,
             "original_score": self.original_score,
             "method": self.settings.method,
             "score_type": self.settings.score_type,
         }
 
 
-def numbered(detections: list[Detection], number: int, where: str = "this frame") -> Detection:
+def seek(
+    detector: Detector, prediction: Prediction, sought: Detection, settings: Settings
+) -> Candidate:
+    """A model without fixed candidates can only offer what it reports."""
+    if "fixed_candidate" in detector.identity_modes:
+        return best_candidate(prediction, sought, settings.iou_threshold)
+    target = Target(sought, "confidence", False, settings.iou_threshold, sought.class_id)
+    _, found, _, overlapping = match(prediction.detections, target)
+    if found is None or not overlapping:
+        raise ExplainError(
+            ErrorCode.TARGET_NOT_REPRODUCED,
+            f"{detector.info.family} reports no {sought.label} there, and has no fixed candidate "
+            "that could be explained instead.",
+        )
+    return Candidate(found, "reported", f"The model reports {found.label} there.")
+
+
+def numbered(detections: list[Detection], number: int) -> Detection:
     if not 0 <= number < len(detections):
         raise bad_setting(
-            f"There is no detection {number} on {where}: it has {len(detections)}, counted from 0."
+            f"There is no detection {number} on this frame: it has {len(detections)}, "
+            "counted from 0."
         )
     return detections[number]

@@ -88,6 +88,11 @@ class Tiling:
             widths.append(width)
         return sums.repeat(widths[0], 0).repeat(widths[1], 1)
 
+    def mean(self, values: Floats) -> Floats:
+        """For each pixel of `area`, the mean of the values over it that are not NaN; else NaN."""
+        count = self.total(np.isfinite(values))
+        return self.total(np.nan_to_num(values)) / np.where(count > 0, count, np.nan)
+
     def on_frame(self, values: NDArray[Any], outside: float, dtype: type) -> NDArray[Any]:
         picture: NDArray[Any] = np.full(self.frame, outside, dtype)
         picture[self.area.slices] = values

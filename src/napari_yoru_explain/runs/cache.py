@@ -38,7 +38,7 @@ def settings_key(header: Header) -> str | None:
 
 
 def event_key(settings: str | None, pixels: str, shape: Any, target: Detection) -> str | None:
-    described = [target.box, target.obb, target.class_id, target.confidence, target.candidate]
+    described = [target.box, target.obb, target.class_id, target.confidence]
     return settings and _digest([settings, pixels, shape, described])
 
 

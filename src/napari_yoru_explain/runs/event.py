@@ -6,7 +6,7 @@ import math
 import zipfile
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from tokenize import TokenError
@@ -99,16 +99,21 @@ class Event:
         return detection_of(self.row)
 
     @property
+    def asked(self) -> Detection:
+        """What to ask a model for, to explain the same candidate again."""
+        unreported = self.row.get("candidate_fate") not in (None, "reported")
+        return replace(self.detection, confidence=math.nan) if unreported else self.detection
+
+    @property
     def map_names(self) -> tuple[str, ...]:
         return ("delta_map", "lost_fraction") if self.row["method"] == "occlusion" else ("cam",)
 
     def array(self, name: str) -> NDArray[Any] | None:
         """None if the map file has no such array."""
-        if self.content is None or isinstance(self.content, Mapping):
-            return self.content and self.content.get(name)  # type: ignore[return-value]
-        is_file = isinstance(self.content, Path)
-        file: Any = self.content if is_file else io.BytesIO(self.content)  # type: ignore[arg-type]
-        return read_array(file, name)
+        content = self.content
+        if isinstance(content, Path | bytes):
+            return read_array(content if isinstance(content, Path) else io.BytesIO(content), name)
+        return None if content is None else content.get(name)
 
     def map(self, name: str) -> NDArray[np.float32]:
         values = self.array(name)

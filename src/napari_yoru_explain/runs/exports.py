@@ -1,32 +1,38 @@
 """Take maps out of a run: as stacks, as a video, as a figure, or as YORU's table."""
 
 import json
+import math
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-import av
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
 from napari_yoru_explain.core.boxes import Shape
-from napari_yoru_explain.core.errors import bad_data, bad_setting, writing
+from napari_yoru_explain.core.errors import bad_data, bad_setting
 from napari_yoru_explain.core.files import complete_file
-from napari_yoru_explain.core.frames import Flip, shape_of
+from napari_yoru_explain.core.frames import Flip, Frame
 from napari_yoru_explain.core.opencv import cv2
+from napari_yoru_explain.methods.progress import Progress
 from napari_yoru_explain.runs.event import Event, json_text
 from napari_yoru_explain.runs.header import Header
-from napari_yoru_explain.runs.palette import SCALES, TARGET
+from napari_yoru_explain.runs.palette import SCALES, TARGET, rgb_of
 from napari_yoru_explain.runs.reading import check_frame
 from napari_yoru_explain.runs.schema import STACK_KIND
 from napari_yoru_explain.runs.wording import legend
 from napari_yoru_explain.sources.frames import Frames
 from napari_yoru_explain.sources.table import DetectionTable
+from napari_yoru_explain.sources.video_writing import video_writer
 from napari_yoru_explain.sources.yoru_csv import write_detections
+
+FIGURES = (".png", ".svg", ".pdf")
+Shares = Generator[float, None, None]
+"""How much of a file has been written."""
 
 
 @dataclass(frozen=True)
@@ -40,17 +46,20 @@ class Maps:
     frame_range: Sequence[int] | None = None
     """The frames of a video. By default, from the first map to the last."""
     limit: float | None = None
+    animal: Event | None = None
+    """Whose maps a video shows. By default, those of the first event's animal."""
 
 
-def export(maps: Maps, path: Path, *, replace: bool = False) -> Iterator[float]:
-    """Write the kind of file that the suffix names, yielding the share that is done."""
+def export(maps: Maps, path: Path) -> Generator[Progress, None, Path]:
+    """Write the kind of file that the suffix names."""
     writer = _WRITERS.get(path.suffix.lower())
     if writer is None:
         raise bad_setting(f"{path.name} must end in one of {', '.join(_WRITERS)}.")
     if not maps.events:
         raise bad_data(f"There is no finished map to write to {path.name}.")
-    with complete_file(path, replace=replace) as draft:
-        yield from writer(maps, draft)
+    with complete_file(path) as draft, closing(writer(maps, draft)) as shares:
+        yield from (Progress(f"writing {path.name}", share) for share in shares)
+    return path
 
 
 def _stack_shape(maps: Maps) -> Shape:
@@ -87,7 +96,7 @@ def _description(maps: Maps) -> str:
     return json.dumps(json.loads(json_text(content)))
 
 
-def _write_npz(maps: Maps, path: Path) -> Iterator[float]:
+def _write_npz(maps: Maps, path: Path) -> Shares:
     """Plane by plane, so that the stack is never in memory."""
     shape, names, count = _stack_shape(maps), maps.events[0].map_names, len(maps.events)
     small = {
@@ -109,7 +118,7 @@ def _write_npz(maps: Maps, path: Path) -> Iterator[float]:
                     yield done / count / len(names)
 
 
-def _write_tiff(maps: Maps, path: Path) -> Iterator[float]:
+def _write_tiff(maps: Maps, path: Path) -> Shares:
     """One series for each kind of map."""
     shape, names = _stack_shape(maps), maps.events[0].map_names
     full = (len(maps.events), *shape)
@@ -127,25 +136,26 @@ def _write_tiff(maps: Maps, path: Path) -> Iterator[float]:
             )
 
 
-def _write_table(maps: Maps, path: Path) -> Iterator[float]:
+def _write_table(maps: Maps, path: Path) -> Shares:
     table = DetectionTable.of(path.name, ((e.frame_index, e.detection) for e in maps.events))
     kinds = {
         item.get("kind")
         for item in maps.header.manifest.get("inputs") or ()
         if isinstance(item, dict)
     }
-    write_table(path, table, maps.open_frames() if "images" in kinds else None)
+    write_table(path, table, maps.open_frames() if "images" in kinds else None, replace=True)
     yield 1
 
 
-def write_table(path: Path, table: DetectionTable, frames: Frames | None) -> None:
+def write_table(
+    path: Path, table: DetectionTable, frames: Frames | None, *, replace: bool = False
+) -> None:
     tracked = bool((table.rows["track_id"] >= 0).any())
-    write_detections(
-        path, map(table.__getitem__, range(len(table))), frames, tracked=tracked, replace=True
-    )
+    found = map(table.__getitem__, range(len(table)))
+    write_detections(path, found, frames, tracked=tracked, replace=replace)
 
 
-def _write_figure(maps: Maps, path: Path) -> Iterator[float]:
+def _write_figure(maps: Maps, path: Path) -> Shares:
     from napari_yoru_explain.runs.figures import figure_bytes, map_figure
 
     if len(maps.events) > 1:
@@ -153,63 +163,55 @@ def _write_figure(maps: Maps, path: Path) -> Iterator[float]:
         raise bad_setting(
             f"A figure shows one of the {len(maps.events)} maps: choose it, as in --event {first}."
         )
-    event, frames = maps.events[0], maps.open_frames()
-    if frames.kind != "video":  # a video's hash has been checked
-        check_frame(event, frames)
-    figure = map_figure(event, frames[event.frame_index], maps.header, maps.limit)
+    event = maps.events[0]
+    figure = map_figure(event, check_frame(event, maps.open_frames()), maps.header, maps.limit)
     path.write_bytes(figure_bytes(figure, path.suffix[1:].lower()))
     yield 1
 
 
-def _write_video(maps: Maps, path: Path) -> Iterator[float]:
-    frames, shown = maps.open_frames(), _one_animal(maps.events)
+def _write_video(maps: Maps, path: Path) -> Shares:
+    frames, shown = maps.open_frames(), _one_animal(maps.events, maps.animal or maps.events[0])
     numbers = maps.frame_range or range(min(shown), max(shown) + 1)
     limit = maps.limit or max(event.limit for event in shown.values())
     strip = _legend_strip(maps, limit, frames.shape[1])
-    height, width = frames.shape[0] + len(strip), frames.shape[1]
-    with writing(path), av.open(f"file:{path}", "w", format="mp4") as container:
-        rate = Fraction(frames.fps or 5).limit_denominator(1001)
-        stream = container.add_stream("libx264", rate, {"crf": "18", "preset": "veryfast"})
-        assert isinstance(stream, av.VideoStream)
-        stream.height, stream.width, stream.pix_fmt = (
-            height + height % 2,
-            width + width % 2,
-            "yuv420p",
-        )
+    height, width = frames.shape
+    with video_writer(path, (height + len(strip), width), frames.fps or 5) as add:
         for done, index in enumerate(numbers):
-            picture = np.ascontiguousarray(frames[index][..., ::-1])
-            if event := shown.get(index):
-                if frames.kind != "video":
-                    check_frame(event, frames)
-                for name in event.map_names:
-                    picture = SCALES[name].over(
-                        picture, event.map(name), 1 if name == "lost_fraction" else limit
-                    )
-                corners = np.rint(event.detection.outline.corners()).astype(np.int32)
-                cv2.polylines(picture, [corners], True, tuple(bytes.fromhex(TARGET[1:])), 2)
-            canvas = np.zeros((stream.height, stream.width, 3), np.uint8)
-            canvas[: len(picture), : shape_of(picture)[1]] = picture
-            canvas[frames.shape[0] : height, :width] = strip
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(canvas, "rgb24")))
+            event = shown.get(index)
+            frame = check_frame(event, frames) if event else frames[index]
+            picture = _overlaid(frame, event, limit) if event else frame
+            margins = (0, height - len(picture)), (0, width - picture.shape[1]), (0, 0)
+            add(np.vstack([np.pad(picture, margins), strip]))
             yield done / len(numbers)
-        container.mux(stream.encode(None))
 
 
-def _one_animal(events: Sequence[Event]) -> dict[int, Event]:
-    """Maps are never blended: where a frame has several, the one nearest the last is shown."""
+def _overlaid(frame: Frame, event: Event, limit: float) -> Frame:
+    picture = frame[..., ::-1]
+    for name in event.map_names:
+        picture = SCALES[name].over(
+            picture, event.map(name), 1 if name == "lost_fraction" else limit
+        )
+    corners = np.rint(event.detection.outline.corners()).astype(np.int32)
+    cv2.polylines(picture, [corners], True, rgb_of(TARGET), 2)
+    return picture[..., ::-1]
+
+
+def _one_animal(events: Sequence[Event], start: Event) -> dict[int, Event]:
+    """Maps are never blended: a frame shows that of the same track, or else the nearest."""
     by_frame: dict[int, list[Event]] = {}
     for event in events:
-        by_frame.setdefault(event.frame_index, []).append(event)
-    shown, last = {}, events[0].detection
-    for index, choices in sorted(by_frame.items()):
-        shown[index] = min(
-            choices,
-            key=lambda e, last=last: (
-                e.detection.track_id != last.track_id,
-                np.hypot(*np.subtract(e.detection.box.centre, last.box.centre)),
-            ),
-        )  # type: ignore[misc]
-        last = shown[index].detection
+        if event.detection.track_id == start.detection.track_id:
+            by_frame.setdefault(event.frame_index, []).append(event)
+    shown = {}
+    for step in (1, -1):
+        last = start.detection.box.centre
+        for index in sorted(by_frame, reverse=step < 0):
+            if step * (index - start.frame_index) >= 0:
+                apart = [math.dist(one.detection.box.centre, last) for one in by_frame[index]]
+                shown[index] = by_frame[index][int(np.argmin(apart))]
+                last = shown[index].detection.box.centre
+    if not shown:
+        raise bad_data("The selected animal has no map on those frames.")
     return shown
 
 
@@ -228,16 +230,14 @@ def _legend_strip(maps: Maps, limit: float, width: int) -> Any:
         orientation="horizontal",
     )
     drawn: Any = cv2.imdecode(np.frombuffer(figure_bytes(figure), np.uint8), cv2.IMREAD_COLOR)
-    return cv2.resize(drawn, (width, max(width * 60 // 640, 1)), interpolation=cv2.INTER_AREA)[
-        ..., ::-1
-    ]
+    return cv2.resize(drawn, (width, max(width * 60 // 640, 1)), interpolation=cv2.INTER_AREA)
 
 
-_WRITERS: dict[str, Callable[[Maps, Path], Iterator[float]]] = {
+_WRITERS: dict[str, Callable[[Maps, Path], Shares]] = {
     ".tif": _write_tiff,
     ".tiff": _write_tiff,
     ".npz": _write_npz,
     ".csv": _write_table,
     ".mp4": _write_video,
-    **dict.fromkeys((".png", ".svg", ".pdf"), _write_figure),
+    **dict.fromkeys(FIGURES, _write_figure),
 }

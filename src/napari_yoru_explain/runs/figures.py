@@ -20,7 +20,7 @@ from napari_yoru_explain.core.boxes import Rect
 from napari_yoru_explain.core.frames import Frame, shape_of
 from napari_yoru_explain.runs.event import Event
 from napari_yoru_explain.runs.header import Header
-from napari_yoru_explain.runs.palette import SCALES, TARGET
+from napari_yoru_explain.runs.palette import SCALES, TARGET, rgb_of
 from napari_yoru_explain.runs.wording import caption, legend
 
 _NOT_SCORED = "#202020"
@@ -32,7 +32,7 @@ _JAPANESE_FONTS = (
     "Noto Sans CJK JP",
     "IPAGothic",
 )
-_DRAWING = threading.Lock()  # matplotlib's fonts and settings are shared
+DRAWING = threading.RLock()  # matplotlib's fonts and settings are shared
 
 
 @cache
@@ -43,7 +43,7 @@ def as_written() -> dict[str, Any]:
     return {"parse_math": False, "usetex": False, "fontfamily": families}
 
 
-def _view(event: Event, frame: Frame) -> Rect:
+def view_of(event: Event, frame: Frame) -> Rect:
     """The tiled region with a margin; for a gradient map, the frame."""
     height, width = shape_of(frame)
     region = event.array("roi")
@@ -66,7 +66,7 @@ def draw_map(axes: Any, event: Event, frame: Frame | None, view: Rect, limit: fl
     )
     picture = scale.over(ground, values, limit)
     if frame is None:
-        picture[np.isnan(values)] = tuple(bytes.fromhex(_NOT_SCORED[1:]))
+        picture[np.isnan(values)] = rgb_of(_NOT_SCORED)
     draw_picture(axes, event, picture, view)
 
 
@@ -91,7 +91,7 @@ def colour_bar(axes: Any, name: str, limit: float, label: str, **options: Any) -
 
 def map_figure(event: Event, frame: Frame, header: Header, limit: float | None = None) -> Figure:
     """Frame, map and overlay, with a colour bar and a caption that says how it was made."""
-    view, limit = _view(event, frame), limit or event.limit
+    view, limit = view_of(event, frame), limit or event.limit
     side, bottom = 2.8, 0.65  # inches
     tall = side * float(np.clip(view.shape[0] / view.shape[1], 0.4, 1.5))
     width, height = 3 * (side + 0.1) + 1.1, bottom + tall + 0.35
@@ -119,15 +119,15 @@ def map_figure(event: Event, frame: Frame, header: Header, limit: float | None =
 
 
 def comparison_figure(
-    figure: Figure, maps: Sequence[tuple[Event, Header]], frame: Frame, *, shared_scale: bool
-) -> None:
+    maps: Sequence[tuple[Event, Header]], frame: Frame, *, shared_scale: bool
+) -> Figure:
     """Overlays side by side, which pan and zoom together, each above its own labelled scale."""
-    views = np.array([_view(event, frame) for event, _ in maps])
+    views = np.array([view_of(event, frame) for event, _ in maps])
     view = Rect(*views[:, :2].min(0).tolist(), *views[:, 2:].max(0).tolist())
     largest = max(event.limit for event, _ in maps)
-    figure.clear()
+    figure = Figure((max(3.3 * len(maps), 6), 4), facecolor="white")
     row = figure.subplots(1, len(maps), sharex=True, sharey=True, squeeze=False)[0]
-    figure.subplots_adjust(0.03, 0.22, 0.97, 0.9, wspace=0.12)
+    figure.subplots_adjust(0.03, 0.2, 0.97, 0.9, wspace=0.12)
     for axes, (event, header) in zip(row, maps, strict=True):
         limit = largest if shared_scale else event.limit
         draw_map(axes, event, frame, view, limit)
@@ -136,21 +136,24 @@ def comparison_figure(
         colour_bar(
             bar, event.map_names[0], limit, legend(header.settings), orientation="horizontal"
         )
+    return figure
 
 
 def figure_bytes(figure: Figure, kind: str = "png", dpi: int = 300) -> bytes:
     """SVG and PDF keep their text as text."""
     buffer = io.BytesIO()
     with (
-        _DRAWING,
+        DRAWING,
         mpl.rc_context({"svg.fonttype": "none", "pdf.fonttype": 42}),
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure.savefig(buffer, format=kind, dpi=dpi, facecolor="white")
-    figure.clear()  # its parts refer to each other, and would wait for the garbage collector
     return buffer.getvalue()
 
 
 def preview(event: Event, frame: Frame, header: Header) -> bytes:
-    return figure_bytes(map_figure(event, frame, header), dpi=100)
+    figure = map_figure(event, frame, header)
+    picture = figure_bytes(figure, dpi=100)
+    figure.clear()  # its parts refer to each other, and would wait for the garbage collector
+    return picture

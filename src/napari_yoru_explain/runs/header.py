@@ -12,17 +12,19 @@ from secrets import token_hex
 from typing import TYPE_CHECKING, Any
 
 from napari_yoru_explain.core.errors import ExplainError, bad_data
-from napari_yoru_explain.core.files import sha256
+from napari_yoru_explain.core.files import complete_file, sha256
 from napari_yoru_explain.core.settings import DetectorOptions, Settings
 from napari_yoru_explain.core.vocabulary import GRADIENT_TOLERANCE, IDENTITY_MODES, SCORES
+from napari_yoru_explain.runs.event import json_text
 from napari_yoru_explain.runs.schema import SCHEMA_VERSION
 from napari_yoru_explain.sources.explain_project import read_json
 from napari_yoru_explain.sources.frames import Frames
 
 if TYPE_CHECKING:
-    from napari_yoru_explain.detectors.base import Detector
+    from napari_yoru_explain.detectors.base import Detector, ModelInfo
 
 _PACKAGES = "napari-yoru-explain torch torchvision ultralytics onnxruntime opencv-python numpy av"
+_RESULT_OPTIONS = ("conf", "nms_iou", "rgb_input")
 # Where `request` keeps a setting, if not under the setting's own name.
 _PLACES = {
     "baseline": ("baseline", "kind"),
@@ -84,6 +86,12 @@ def load_settings(path: str | os.PathLike[str]) -> Settings:
     """The settings of a run folder, of its config.json, or of a file saved from the widget."""
     file = Path(path) / "config.json" if Path(path).is_dir() else Path(path)
     return settings_of(read_json(file), file)
+
+
+def save_settings(settings: Settings, path: Path) -> None:
+    content = {"schema_version": SCHEMA_VERSION, "request": request_of(settings)}
+    with complete_file(path) as draft:
+        draft.write_text(json_text(content, indent=1), "utf-8")
 
 
 def describe_input(frames: Frames, video_id: str) -> dict[str, Any]:
@@ -191,13 +199,19 @@ class Header:
         parts = str(self.part("model").get("path") or "").replace("\\", "/").split("/")
         return model_label(parts) or str(self.part("adapter").get("family") or "unknown model")
 
+    def fits(self, info: "ModelInfo") -> bool:
+        """Whether a loaded model is this run's, with this run's options."""
+        model, own = self.part("model"), self.model_options()
+        same = (model.get("sha256"), model.get("backend")) == (info.sha256, info.backend)
+        return same and own == DetectorOptions(
+            **info.options.model_dump(include=set(_RESULT_OPTIONS))
+        )
+
     def model_options(self) -> DetectorOptions:
         """Without the YORU installation: a file must not choose a program to run."""
         saved = self.config.get("model_options")
         saved = saved if isinstance(saved, dict) else {}
-        return DetectorOptions(
-            **{k: saved[k] for k in ("conf", "nms_iou", "rgb_input") if k in saved}
-        )
+        return DetectorOptions(**{k: saved[k] for k in _RESULT_OPTIONS if k in saved})
 
 
 def model_label(parts: Sequence[str]) -> str:

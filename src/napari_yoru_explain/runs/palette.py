@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from napari_yoru_explain.core.frames import Frame
 
 TARGET = "#ffd21f"
+MOVED = "#1f7bff"
 CLASS_COLOURS = (
     "#00c2ff",
     "#ff7a1a",
@@ -62,6 +63,11 @@ SCALES = {
         ),
         signed=True,
     ),
+    "consensus": Scale(
+        "yoru-consensus",
+        ((0.45, 0.20, 0.75, 0.6), (0.55, 0.55, 0.55, 0.30), (0.95, 0.60, 0.05, 0.6)),
+        signed=True,
+    ),
     "lost_fraction": Scale("yoru-lost", ((0.0, 0.75, 0.35, 0.0), (0.0, 0.75, 0.35, 0.75))),
     "cam": Scale(
         "yoru-attribution",
@@ -77,3 +83,7 @@ SCALES = {
 
 def class_colour(class_id: int) -> str:
     return CLASS_COLOURS[class_id % len(CLASS_COLOURS)]
+
+
+def rgb_of(colour: str) -> tuple[int, ...]:
+    return tuple(bytes.fromhex(colour[1:]))

@@ -1,16 +1,18 @@
 """The table of an event's changed frames, as its map file and perturbations.csv hold it."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from napari_yoru_explain.core.errors import ErrorCode
 from napari_yoru_explain.core.outcomes import OUTCOME_DTYPE, Outcome, Status
-from napari_yoru_explain.methods.occlusion_map import OcclusionMap
 from napari_yoru_explain.runs.schema import SCHEMA_VERSION
 from napari_yoru_explain.sources.delimited import csv_lines
+
+if TYPE_CHECKING:
+    from napari_yoru_explain.methods.occlusion_map import OcclusionMap
 
 _TABLE = np.dtype(
     [*OUTCOME_DTYPE.descr, ("rect", "i4", 4), ("pixel_change", "f8"), ("delta_score", "f8")]
@@ -20,7 +22,7 @@ _ERRORS = {Status.NON_FINITE: ErrorCode.NON_FINITE, Status.ERROR: ErrorCode.INTE
 _ROWS_AT_ONCE = 4096
 
 
-def perturbation_table(result: OcclusionMap) -> NDArray[Any]:
+def perturbation_table(result: "OcclusionMap") -> NDArray[Any]:
     """A row for `noop`, then for each patch, then for `full_region`."""
     table = np.zeros(len(result.tiling) + 2, _TABLE)
     outcomes = table[list(Outcome._fields)]

@@ -1,14 +1,15 @@
 """Open a run folder, ours or YORU-Explain's, and find its videos and model again."""
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from napari_yoru_explain.core.errors import ErrorCode, ExplainError, bad_data
+from napari_yoru_explain.core.errors import ErrorCode, ExplainError, bad_data, bad_setting
 from napari_yoru_explain.core.files import relocate, sha256
-from napari_yoru_explain.core.frames import frame_sha1
+from napari_yoru_explain.core.frames import Frame, frame_sha1
 from napari_yoru_explain.core.vocabulary import METHOD_NAMES
 from napari_yoru_explain.runs.event import Event
 from napari_yoru_explain.runs.header import Header, settings_of
@@ -69,6 +70,13 @@ class SavedRun:
         found.pop("None", None)
         return found
 
+    def finished(self, names: Sequence[str] | None = None) -> list[Event]:
+        """The events that have a map: all, or those named."""
+        found = [event for event in self.events if event.ok]
+        if unknown := sorted({*(names or ())} - {event.row["event_id"] for event in found}):
+            raise bad_setting(f"{self.folder} has no finished event {unknown[0]}.")
+        return [event for event in found if not names or event.row["event_id"] in names]
+
     def events_of(self, video_id: str) -> list[Event]:
         return [event for event in self.events if event.row["video_id"] == video_id]
 
@@ -118,14 +126,20 @@ def _unchanged(path: Path, item: Mapping[str, Any]) -> bool:
     return untouched or sha256(path) == item["sha256"]
 
 
-def check_frame(event: Event, frames: Frames) -> None:
-    """Refuse to pair a map with other pixels than those it was measured on."""
+def check_frame(event: Event, frames: Frames) -> Frame:
+    """The event's frame. Refuses to pair a map with other pixels than it was measured on.
+
+    A video is known by its file's hash: decoders differ in the last bit.
+    """
     index, expected = event.frame_index, event.row.get("frame_sha1")
-    if index >= len(frames) or (expected and frame_sha1(frames[index]) != expected):
+    frame = frames[index] if index < len(frames) else None
+    if frame is None or (frames.kind != "video" and expected and frame_sha1(frame) != expected):
         raise ExplainError(
             ErrorCode.FRAME_MISMATCH,
-            f"Frame {index} of {frames.name} has changed since {event.row.get('event_id')} was made.",
+            f"Frame {index} of {frames.name} has changed since "
+            f"{event.row.get('event_id')} was made.",
         )
+    return frame
 
 
 def _read_events(folder: Path, header: Header) -> list[Event]:
@@ -136,20 +150,12 @@ def _read_events(folder: Path, header: Header) -> list[Event]:
     sheet.refuse(
         "frame_index", sheet.numbers("frame_index", whole=True, required=True) < 0, "0 or more"
     )
-    columns: dict[str, list[Any]] = {}
-    for name, kind in RESULT_COLUMNS.items():
-        if name == "track_id" and not all(
-            text.lstrip("-").replace(".", "").isdigit() for text in sheet.texts(name) if text
-        ):
-            continue  # YORU-Explain lets the user write any text there
-        if kind is str and name in sheet:
-            columns[name] = [text or None for text in sheet.texts(name)]
-        elif name in sheet:
-            numbers = sheet.numbers(name, whole=kind is int).tolist()
-            columns[name] = [kind(number) if number == number else None for number in numbers]
+    columns = dict(RESULT_COLUMNS)
+    if not all(re.fullmatch(r"-?[0-9]*(\.0)?", text) for text in sheet.texts("track_id")):
+        del columns["track_id"]  # YORU-Explain lets the user write any text there
     events = []
-    for cells in zip(*columns.values(), strict=True):
-        event = Event(row := dict(zip(columns, cells, strict=True)))
+    for row in sheet.rows(columns):
+        event = Event(row)
         row["video_id"] = row.get("video_id") or row.get("source_path") or "source"
         row["status"] = str(row["status"]).strip().lower()
         if row.get("method") not in METHOD_NAMES:

@@ -1,7 +1,7 @@
 """A run: events that share a model and settings, worked through and saved one by one."""
 
 import os
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing, suppress
 from dataclasses import asdict
@@ -13,7 +13,7 @@ from napari_yoru_explain.core.errors import ErrorCode, ExplainError, bad_data
 from napari_yoru_explain.core.settings import Settings
 from napari_yoru_explain.detectors.base import Detector
 from napari_yoru_explain.detectors.identity import IdentityCheck, check_identity
-from napari_yoru_explain.detectors.loading import load_detector
+from napari_yoru_explain.detectors.loading import choose_device, load_detector
 from napari_yoru_explain.methods.progress import Progress
 from napari_yoru_explain.runs.cache import Cache, settings_key
 from napari_yoru_explain.runs.computing import compute_event, first_columns, unfinished
@@ -54,9 +54,9 @@ class Run:
     def name(self) -> str:
         return str(self.header.manifest["run_id"])
 
-    def save_in(self, folder: Path, earlier: Iterable[Event] = ()) -> list[Event]:
+    def save_in(self, folder: str | os.PathLike[str], earlier: Iterable[Event] = ()) -> list[Event]:
         """Give the run its folder, which must be new or empty, and write what is finished."""
-        self.writer, saved = write_run(folder, self.header, [*earlier, *self.unsaved])
+        self.writer, saved = write_run(Path(folder), self.header, [*earlier, *self.unsaved])
         self.header, self.unsaved = self.writer.header, []
         self._open_cache(self.writer.folder)
         return saved
@@ -67,52 +67,51 @@ class Run:
 
     @classmethod
     def resume(
-        cls, folder: str | os.PathLike[str], *, video: Path | None = None, **options: Any
+        cls,
+        folder: str | os.PathLike[str],
+        *,
+        video: Path | None = None,
+        detector: Detector | None = None,
+        **options: Any,
     ) -> "Run":
         """A stopped run, with its unfinished events pending. Keywords are `DetectorOptions`."""
         saved = SavedRun.open(folder)
-        model = saved.header.part("model")
-        if "settings_key" not in saved.header.manifest or not model.get("path"):
-            raise bad_data(f"{saved.folder} was not written by this program from a model file.")
-        device = model.get("device")
-        wanted = {
-            "device": device if device != "unknown" else "auto",
-            "black_box": model.get("backend") == "black_box",
-        }
-        detector = load_detector(
-            saved.find(model), saved.header.model_options(), **wanted | options
-        )
-        run = cls(detector, saved.header.settings)
-        run.sources = {name: saved.frames(name, video) for name in saved.inputs()}
-        try:
-            requests = [Request.from_columns(row) for row in objects(saved.header.config["events"])]
-            for request in requests:
-                run.sources[request.video_id]
-        except (KeyError, TypeError, ValueError) as error:
-            raise bad_data(
-                f"{saved.folder / 'config.json'} has a damaged list of events."
-            ) from error
+        if "settings_key" not in saved.header.manifest:
+            raise bad_data(f"{saved.folder} was written by another program, and is not added to.")
+        run = cls(detector or model_of(saved, **options), saved.header.settings)
+        if run.detector.info.sha256 != saved.header.part("model").get("sha256"):
+            raise bad_data(f"{saved.folder} was made with another model.")
         for name, item in saved.inputs().items():
-            if item.get("n_frames") != len(run.sources[name]):
-                raise bad_data(
-                    f"{run.sources[name].path} has gained or lost frames since the run began."
-                )
-        key = run.header.manifest["settings_key"]
-        run.writer, finished = RunWriter.reopen(saved.folder)
-        run.header = run.writer.header
-        if run.header.manifest["settings_key"] != key:  # other software or hardware from here on
-            run.header.manifest |= {
-                "settings_key": key,
-                "resumed_with": Header.new(detector, run.header.settings).manifest["software"],
-            }
-        for name, item in zip(run.sources, run.header.manifest["inputs"], strict=False):
-            item["path"] = str(run.sources[name].path)
-        run.header.part("model")["path"] = str(detector.info.path)
-        done = {event.row["event_id"] for event in finished}
-        run.pending.extend(request for request in requests if request.event_id not in done)
-        run.checked = bool(finished) and run.header.part("identity_check").get("status") != "failed"
-        run._open_cache(saved.folder)
+            frames = run.sources[name] = saved.frames(name, video)
+            if item.get("n_frames") != len(frames):
+                raise bad_data(f"{frames.path} has gained or lost frames since the run began.")
+        run.take_up(saved.folder)
         return run
+
+    def take_up(self, folder: Path) -> list[Event]:
+        """Make pending whatever the folder asks for and lacks, and give the events that it has."""
+        try:
+            planned = objects(SavedRun.open(folder).header.config["events"])
+            requests = [Request.from_columns(row) for row in planned]
+            for request in requests:
+                self.sources[request.video_id]
+        except (KeyError, TypeError, ValueError) as error:
+            raise bad_data(f"{folder / 'config.json'} has a damaged list of events.") from error
+        now = Header.new(self.detector, self.header.settings)
+        self.writer, finished = RunWriter.reopen(folder)
+        self.header, manifest = self.writer.header, self.writer.header.manifest
+        if manifest["settings_key"] != (key := settings_key(now)):  # other software or hardware
+            manifest |= {"settings_key": key, "resumed_with": now.manifest["software"]}
+        for item in objects(manifest.get("inputs")):
+            path = self.sources[item["video_id"]].path
+            item["path"] = path and str(path)
+        self.header.part("model")["path"] = now.part("model")["path"]
+        done = {event.row["event_id"] for event in finished}
+        self.pending = deque(request for request in requests if request.event_id not in done)
+        self.unsaved = []
+        self.checked = bool(finished) and manifest["identity_check"].get("status") != "failed"
+        self._open_cache(folder)
+        return finished
 
     def add(self, frames: Frames, targets: Iterable[tuple[int, Detection]]) -> list[Request]:
         """Ask for these detections, each with its frame number, to be explained."""
@@ -144,9 +143,9 @@ class Run:
                         step, started = step._replace(event=self._keep(step.event)), None
                         self.pending.popleft()
                     yield step
-            status = "completed"
+            status = self._status()
         except (GeneratorExit, KeyboardInterrupt):
-            status = "cancelled" if self.pending else "completed"
+            status = self._status()
             if started is not None:
                 row = first_columns(started, self.sources[started.video_id], self.header)
                 with suppress(ExplainError):
@@ -157,6 +156,17 @@ class Run:
             if self.writer:
                 with suppress(*[ExplainError] * (status != "completed")):
                     self.writer.close(status)
+
+    def _status(self) -> str:
+        """Requests that were dropped from `pending` keep a run from being complete."""
+        counts = self.writer.statuses if self.writer else Counter()
+        counts = counts + Counter(event.row["status"] for event in self.unsaved)
+        finished = counts["ok"] + counts["failed"]
+        return "completed" if finished >= len(self.header.config["events"]) else "cancelled"
+
+    def finish(self) -> list[Event]:
+        """Work through all that is pending, and give those events."""
+        return [step.event for step in self.steps() if step.event is not None]
 
     def check_identity(self, request: Request) -> None:
         """Once for the run, on its first frame that can be read. A difference stops it."""
@@ -191,6 +201,17 @@ class Run:
         self.unsaved.pop()
         self.writer.save_header(hashes=True)
         return saved
+
+
+def model_of(saved: SavedRun, **options: Any) -> Detector:
+    """The run's model with the run's options. Keywords are `DetectorOptions`."""
+    model = saved.header.part("model")
+    if not model.get("path"):
+        raise bad_data(f"{saved.folder} was not made from a model file: pass its detector.")
+    wanted: dict[str, Any] = {"black_box": model.get("backend") == "black_box"}
+    with suppress(ExplainError):  # the run may come from a machine with other devices
+        wanted["device"] = choose_device(str(model.get("device")))
+    return load_detector(saved.find(model), saved.header.model_options(), **wanted | options)
 
 
 def work_here(run: Run, *, map_first: bool = False) -> Generator[Step, None, None]:

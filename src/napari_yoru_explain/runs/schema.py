@@ -6,13 +6,13 @@ SCHEMA_VERSION = "0.2.0"
 STACK_KIND = "yoru-explain-map-stack"
 
 
-def _columns(**groups: str) -> dict[str, type]:
+def typed_columns(**groups: str) -> dict[str, type]:
     """A name ending in # holds whole numbers, one ending in $ text, and any other a float."""
     names = " ".join(groups.values()).split()
     return {name.rstrip("#$"): {"#": int, "$": str}.get(name[-1], float) for name in names}
 
 
-RESULT_COLUMNS = _columns(
+RESULT_COLUMNS = typed_columns(
     which="schema_version$ run_id$ event_id$ video_id$ source_path$ frame_index# timestamp_ms "
     "frame_sha1$ detection_id# candidate_index# track_id# behavior_class$ class_id# target_class# "
     "x1 y1 x2 y2 obb_cx obb_cy obb_w obb_h obb_angle stored_score reproduction$ reproduction_iou",
@@ -24,9 +24,10 @@ RESULT_COLUMNS = _columns(
     "n_candidate_dropped#",
     gradients="gradcam_layer$ gradcam_stride gradient_support# gradient_score cam_max "
     "cam_in_box_fraction",
-    outcome="status$ error_code$ message$ map_file$ preview_file$ cache_key$ cached_from$ elapsed_s",
+    outcome="status$ error_code$ message$ map_file$ preview_file$ cache_key$ cached_from$ "
+    "elapsed_s",
     added="candidate_locator$ engine$ audit_max_abs_diff n_fallback# confidence baseline_detail$ "
-    "map_limit",
+    "map_limit against_class# candidate_fate$ candidate_reason$",
 )
 
 PERTURBATION_COLUMNS = (

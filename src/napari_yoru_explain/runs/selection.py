@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from napari_yoru_explain.core.boxes import box_iou
 from napari_yoru_explain.core.detections import Detection
 from napari_yoru_explain.core.errors import bad_setting
-from napari_yoru_explain.core.settings import Filter
+from napari_yoru_explain.core.settings import Filter, class_number
 from napari_yoru_explain.sources.table import DetectionTable
 
 LINK_IOU = 0.3
@@ -33,7 +33,7 @@ def passing(
     wanted: Filter, table: DetectionTable, names: Mapping[int, str] | None = None
 ) -> NDArray[np.bool_]:
     """Which rows the filter lets through. A label has no confidence, and passes any."""
-    rows, class_id = table.rows, wanted.class_id(names or table.class_names)
+    rows, class_id = table.rows, class_number(wanted.class_name, names or table.class_names)
     confidence = rows["confidence"]
     mask = ~((confidence < wanted.min_confidence) | (confidence > wanted.max_confidence))
     mask &= True if class_id is None else rows["class_id"] == class_id

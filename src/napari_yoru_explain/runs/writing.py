@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from napari_yoru_explain.core.errors import ErrorCode, ExplainError, bad_data, reading, writing
 from napari_yoru_explain.core.files import complete_file, relative_path
@@ -30,17 +30,28 @@ def refuse_occupied(folder: Path) -> None:
             )
 
 
+def lock_run(folder: Path) -> BaseFileLock:
+    """The run's lock, already held. The system frees it if the process dies."""
+    with writing(folder):
+        inside(folder, "logs").mkdir(parents=True, exist_ok=True)
+        lock = FileLock(inside(folder, "logs/run.lock"), thread_local=False)
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            busy = f"{folder} is being written by another process."
+            raise ExplainError(ErrorCode.OUTPUT_FAILED, busy) from None
+    return lock
+
+
 class RunWriter:
-    """Holds the run's lock until `close`. The system frees it if the process dies."""
+    """Holds the run's lock until `close`."""
 
     def __init__(self, folder: Path, header: Header) -> None:
         self.folder, self.header = folder.absolute(), header
         self.statuses: Counter[str] = Counter()
         self.errors: Counter[str] = Counter()
         self._planned = -1
-        with writing(folder):
-            inside(self.folder, "logs").mkdir(parents=True, exist_ok=True)
-            self._lock = FileLock(inside(self.folder, "logs/run.lock"), thread_local=False)
+        self._lock: BaseFileLock | None = None
         self.open()
 
     @classmethod
@@ -66,19 +77,18 @@ class RunWriter:
             writer.header = run.header
             writer._start_tables(finished)
         except BaseException:
-            writer._lock.release()
+            writer._unlock()
             raise
         return writer, finished
 
     def open(self) -> None:
-        try:
-            with writing(self.folder):
-                self._lock.acquire(timeout=0) if not self._lock.is_locked else None
-        except ExplainError as error:
-            if isinstance(error.__cause__, Timeout):
-                busy = f"{self.folder} is being written by another process."
-                raise ExplainError(ErrorCode.OUTPUT_FAILED, busy) from None
-            raise
+        if self._lock is None:
+            self._lock = lock_run(self.folder)
+
+    def _unlock(self) -> None:
+        if self._lock is not None:
+            self._lock.release()
+            self._lock = None
 
     def _start_tables(self, finished: list[Event]) -> None:
         with (
@@ -177,7 +187,7 @@ class RunWriter:
             self.log(f"The run is {status}.")
             self.save_header()
         finally:
-            self._lock.release()
+            self._unlock()
 
 
 def _cells(event: Event) -> list[object]:

@@ -4,13 +4,13 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-import av
 import numpy as np
 import platformdirs
 
 from napari_yoru_explain.core.files import complete_file, sha256
 from napari_yoru_explain.core.frames import Frame
 from napari_yoru_explain.sample.drawing import Fly, draw_arena, draw_scene
+from napari_yoru_explain.sources.video_writing import video_writer
 
 MODEL = Path(__file__).with_name("flies.pt")
 SHAPE = (384, 512)
@@ -45,14 +45,7 @@ def sample_video() -> Path:
         with complete_file(model, replace=True) as draft:
             shutil.copyfile(MODEL, draft)
     if not video.exists():
-        with (
-            complete_file(video, replace=True) as draft,
-            av.open(f"file:{draft}", "w", format="mp4") as container,
-        ):
-            stream = container.add_stream("libx264", 30, {"crf": "14", "preset": "veryfast"})
-            assert isinstance(stream, av.VideoStream)
-            stream.height, stream.width = SHAPE
+        with complete_file(video, replace=True) as draft, video_writer(draft, SHAPE, 30) as add:
             for frame, _ in scenes():
-                container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "bgr24")))
-            container.mux(stream.encode(None))
+                add(frame)
     return video

@@ -4,7 +4,7 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -68,24 +68,26 @@ class Sheet:
                 text = data.decode(encoding).removeprefix("\ufeff")
             except UnicodeError as error:
                 raise bad_data(
-                    f"{path} is not {encoding} text: save it as UTF-8, or name its code page in the "
-                    "encoding setting (--encoding cp932 for Japanese Windows)."
+                    f"{path} is not {encoding} text: save it as UTF-8, or name its code page in "
+                    "the encoding setting (--encoding cp932 for Japanese Windows)."
                 ) from error
             if "\0" in text:
                 raise bad_data(f"{path} holds zero bytes: it is damaged, or is not UTF-8 text.")
             body = re.split(r"\r\n|\r|\n", text, maxsplit=header.line)[-1] if header.line else text
+            # Rows that are longer than the header begin with row names, as R writes them.
             cells = pd.read_csv(
                 io.BytesIO(body.encode()),
                 sep=header.separator,
-                header=None,
                 dtype=object,
                 na_filter=False,
                 skip_blank_lines=False,
                 skipinitialspace=True,
             )
-        cells.index += header.line + 1  # as a text editor numbers the lines
+        if not isinstance(cells.index, pd.RangeIndex) and (cells.iloc[:, -1] == "").all():
+            cells = cells.reset_index(allow_duplicates=True)  # or end with a spare separator
+        cells.index = pd.RangeIndex(len(cells)) + header.line + 2  # as an editor numbers lines
         cells.columns = pd.Index([*header.names, *[""] * cells.shape[1]][: cells.shape[1]])
-        self.cells = cells[1:][(cells[1:] != "").any(axis=1)]
+        self.cells = cells[(cells != "").any(axis=1)]
         self._decimal_marks: set[str] = set()
 
     def __contains__(self, name: str) -> bool:
@@ -132,6 +134,17 @@ class Sheet:
             odd = (values != np.round(values)) | (abs(values) > 2**53) | grouped
             self.refuse(name, odd & ~np.isnan(values), "a plain whole number")
         return values
+
+    def rows(self, columns: Mapping[str, type]) -> list[dict[str, Any]]:
+        """Those of the columns that it has, as `str`, `int` or `float`. What is missing is None."""
+        cells: dict[str, list[Any]] = {}
+        for name, kind in columns.items():
+            if kind is str and name in self:
+                cells[name] = [text or None for text in self.texts(name)]
+            elif name in self:
+                numbers = self.numbers(name, whole=kind is int).tolist()
+                cells[name] = [kind(number) if number == number else None for number in numbers]
+        return [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]
 
     def _number(self, name: str, row: int, text: str) -> float:
         try:

@@ -10,6 +10,7 @@ from typing import Any, Self, SupportsIndex, overload
 import numpy as np
 
 from napari_yoru_explain.core.boxes import Shape
+from napari_yoru_explain.core.errors import bad_data
 from napari_yoru_explain.core.frames import Flip, Frame
 
 
@@ -17,7 +18,7 @@ class Frames(Sequence[Frame]):
     """B,G,R frames, counted from 0 in decoding order and flipped as `flip` says."""
 
     kind: str
-    """`video`, `images` or `layer`."""
+    """`video`, `images`, `layer` or `absent`."""
     name: str
     path: Path | None = None
     shape: Shape
@@ -48,6 +49,11 @@ class Frames(Sequence[Frame]):
         twin.flip = flip
         return twin
 
+    @property
+    def leading(self) -> tuple[int, ...]:
+        """The axes that its frames are counted through."""
+        return (len(self),)
+
     def shape_of(self, index: int) -> Shape:
         return self.shape
 
@@ -59,3 +65,18 @@ class Frames(Sequence[Frame]):
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # napari copies a layer's data with the layer, and these never change
+
+
+class AbsentFrames(Frames):
+    """Stands for a source that cannot be found, so that its maps can still be seen."""
+
+    kind = name = "absent"
+
+    def __init__(self, count: int, shape: Shape, reason: str) -> None:
+        self.count_of_frames, self.shape, self.reason = count, shape, reason
+
+    def __len__(self) -> int:
+        return self.count_of_frames
+
+    def read(self, index: int) -> Frame:
+        raise bad_data(self.reason)

@@ -24,3 +24,9 @@ def entry(folder: Path, name: str) -> Path | None:
     except OSError:
         return None
     return next((folder / one for one in names if one.casefold() == name.casefold()), None)
+
+
+def is_run(folder: Path) -> bool:
+    return all(
+        (folder / name).is_file() for name in ("manifest.json", "config.json", "results.csv")
+    )

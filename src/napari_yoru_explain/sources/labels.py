@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +20,7 @@ def read_lines(path: Path) -> list[str]:
 
 
 def read_classes(path: Path) -> dict[int, str]:
-    """A class's id is its line number, so an empty line before the last name leaves that in doubt."""
+    """A class's id is its line number, which an empty line among the names leaves in doubt."""
     names = read_lines(path)
     if "" in names:
         raise bad_data(
@@ -37,21 +37,22 @@ def read_labels(frames: ImageFrames, names: Mapping[int, str]) -> DetectionTable
         for name in os.listdir(home) if home.is_dir() else ():  # noqa: PTH208
             texts[folder, name.casefold()] = home / name
 
-    def labels() -> Iterator[tuple[int, Detection]]:
-        for index, file in enumerate(frames.files):
-            path = texts.get((file.parent, f"{file.stem}.txt".casefold()))
-            for number, line in enumerate(read_lines(path) if path else (), 1):
-                try:
-                    yield from (
-                        [(index, _label(line, frames.shape_of(index), names))] if line else ()
-                    )
-                except ValueError:
-                    raise bad_data(
-                        f"{path}, line {number}: a label is a class number and then 4 or 8 "
-                        "numbers from 0 to 1."
-                    ) from None
-
-    return DetectionTable.of("labels", labels(), is_labels=True)
+    files = {
+        index: path
+        for index, file in enumerate(frames.files)
+        if (path := texts.get((file.parent, f"{file.stem}.txt".casefold())))
+    }
+    labels = []
+    for index, path in files.items():
+        for number, line in enumerate(read_lines(path), 1):
+            try:
+                labels += [(index, _label(line, frames.shape_of(index), names))] if line else []
+            except ValueError:
+                raise bad_data(
+                    f"{path}, line {number}: a label is a class number and then 4 or 8 numbers "
+                    "from 0 to 1."
+                ) from None
+    return DetectionTable.of("labels", labels, labelled=list(files))
 
 
 def _label(line: str, frame: Shape, names: Mapping[int, str]) -> Detection:

@@ -66,22 +66,33 @@ def runs_folder(frames: Frames) -> Path:
     return (project.folder if project else frames.path.parent) / "runs"
 
 
-def open_source(path: Path, encoding: str = "utf-8") -> Source:
-    """Also takes a detection file or a condition file, if its frames lie beside it."""
+def open_source(path: Path, encoding: str = "utf-8", *, video: Path | None = None) -> Source:
+    """Also takes a detection file or a condition file, if its frames lie beside it.
+
+    `video` picks another of the videos that the source at `path` offers.
+    """
     path = path.absolute()
     if project := ExplainProject.at(path.parent if path.name == "project.json" else path):
-        return _from_explain_project(project, encoding)
+        return _from_explain_project(project, encoding, video)
+    path = video or path
     if path.suffix.lower() == ".csv":
         frames = open_frames(_frames_beside(path))
         return replace(surroundings(frames), table=read_detections(path, frames, encoding))
     is_condition = path.suffix.lower() in (".yaml", ".yml") and path.name.lower() != "config.yaml"
     frames = open_frames(_frames_beside(path) if is_condition else path)
-    source = surroundings(frames)
+    return with_table(surroundings(frames), encoding)
+
+
+def with_table(source: Source, encoding: str = "utf-8") -> Source:
+    """With the frames' labels, or else YORU's result file for them."""
+    frames = source.frames
     if isinstance(frames, ImageFrames) and (names := _class_names(frames)) is not None:
-        return replace(source, table=read_labels(frames, names))
+        labels = read_labels(frames, names)
+        if labels.labelled:
+            return replace(source, table=labels)
     try:
-        table = table_beside(frames)
-        return replace(source, table=table and read_detections(table, frames, encoding))
+        path = table_beside(frames)
+        return replace(source, table=read_detections(path, frames, encoding) if path else None)
     except ExplainError as error:  # the frames are still of use
         return replace(source, note=str(error))
 
@@ -139,10 +150,10 @@ def _class_names(frames: ImageFrames) -> dict[int, str] | None:
     return read_classes(classes) if classes else configured
 
 
-def _from_explain_project(project: ExplainProject, encoding: str) -> Source:
+def _from_explain_project(project: ExplainProject, encoding: str, path: Path | None) -> Source:
     sources = project.sources()
-    path, first = next(iter(sources.items()))
-    frames = open_frames(path).flipped(flip_of(first))
-    file = project.detection_file(first)
-    table = read_detections(file, frames, encoding) if file else project.events(first)
+    path = path or next(iter(sources))
+    frames = open_frames(path).flipped(flip_of(sources[path]))
+    file = project.detection_file(sources[path])
+    table = read_detections(file, frames, encoding) if file else project.events(sources[path])
     return Source(frames, table, project.models(), list(sources))

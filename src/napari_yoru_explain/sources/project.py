@@ -97,6 +97,11 @@ def _videos(folder: Path, depth: int) -> Iterator[Path]:
             yield from _videos(folder / name, depth - 1)
 
 
+def is_condition_file(path: Path) -> bool:
+    section = read_yaml(path).get("model")
+    return isinstance(section, dict) and "yolo_model_path" in section
+
+
 def condition_model(path: Path) -> Path:
     """The model that a real-time condition file names."""
     section = read_yaml(path).get("model")

@@ -32,8 +32,8 @@ class DetectionTable:
     class_names: Mapping[int, str] = field(default_factory=dict)
     note: str = ""
     """What the user should know about it."""
-    is_labels: bool = False
-    """Drawn on the unflipped picture by a person, not detected."""
+    labelled: Sequence[int] = ()
+    """For labels, the frames that have a label file. Labels lie on the unflipped picture."""
     frames: NDArray[np.int64] = field(init=False)
 
     def __post_init__(self) -> None:

@@ -23,12 +23,12 @@ PacketKey = tuple[int | None, int]
 
 def open_video(path: Path) -> Any:
     options = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "file"}
-    container = av.open(f"file:{path}", container_options=options, metadata_errors="ignore")
+    container = av.open(path, container_options=options)
     if not container.streams.video or container.streams.video[0].codec_context is None:
         container.close()
         raise bad_data(f"{path} holds no video that can be decoded.")
     # Threads by frame would delay every frame after a seek, and swallow errors.
-    container.streams.video[0].thread_type = "SLICE"
+    container.streams.video[0].codec_context.thread_type = "SLICE"
     return container
 
 

@@ -1,4 +1,4 @@
-"""Run patches through windows of the network, and through the plain pass where those prove nothing."""
+"""Run patches through windows of the network, or the plain pass where those prove nothing."""
 
 import logging
 import math
@@ -109,7 +109,7 @@ class IncrementalEngine:
                     return
                 if nms and (len(to_widen) + 1) / (done + 32) > 1 - near_share / whole_share:
                     scope = everything
-                # Small at first, for an early picture; then large, to fill batches with like windows.
+                # Small at first, for an early picture; then large, to batch like windows.
                 chunk = order[done : done + min(max(8, 4 * done), _MAX_CHUNK)]
                 done += len(chunk)
                 yield from self._batches(edits, chunk, scope, nms)

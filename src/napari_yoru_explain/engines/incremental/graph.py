@@ -30,7 +30,7 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Operand:
-    """Channels of earlier nodes, side by side. Slicing and joining thus need no node and no copy."""
+    """Channels of earlier nodes, side by side. Slices and joins thus need no node or copy."""
 
     parts: tuple[Part, ...]
 

@@ -1,0 +1,67 @@
+"""How far the occlusion maps of several baselines agree."""
+
+import itertools
+import math
+from collections.abc import Generator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from napari_yoru_explain.core.boxes import Floats
+from napari_yoru_explain.core.frames import Frame
+from napari_yoru_explain.detectors.base import Detector
+from napari_yoru_explain.methods.occlusion import occlude
+from napari_yoru_explain.methods.progress import Progress, part_of
+from napari_yoru_explain.methods.subject import Subject
+from napari_yoru_explain.methods.tiling import Tiling
+
+TOP_SHARE = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Consensus:
+    baselines: list[str]
+    patch_deltas: Floats
+    """Baselines × patches; NaN where a patch is not counted."""
+    consensus: NDArray[np.float32]
+    """1 where Δ is positive under every baseline, −1 where negative, 0 where they differ or it is
+    0, and NaN where any of them has no score."""
+
+    def summary(self) -> dict[str, Any]:
+        """Each measure is that of the pair that agrees least, over the patches both have scored."""
+        pairs = np.array([_compare(*pair) for pair in itertools.combinations(self.patch_deltas, 2)])
+        agreement, overlap = pairs.min(0).tolist()
+        return {
+            "baselines": "; ".join(self.baselines),
+            "baseline_agreement": agreement,
+            "top_overlap": overlap,
+        }
+
+
+def _compare(first: Floats, second: Floats) -> tuple[float, float]:
+    """Spearman's correlation, and the share of each one's top tenth that is in the other's."""
+    both = pd.DataFrame({"first": first, "second": second}).dropna()
+    if (both.nunique() < 2).any():
+        return math.nan, math.nan
+    count = math.ceil(TOP_SHARE * len(both))
+    tops = [set(both[name].nlargest(count).index) for name in both]
+    return float(both.corr("spearman").to_numpy()[0, 1]), len(tops[0] & tops[1]) / count
+
+
+def consensus(
+    detector: Detector, frame: Frame, subject: Subject, own: Floats
+) -> Generator[Progress, None, Consensus]:
+    """`own` is the patch Δ under the subject's own baseline, which need not be computed again."""
+    variants, deltas = subject.settings.compared_baselines(), [own]
+    for done, settings in enumerate(variants[1:]):
+        work = occlude(detector, frame, replace(subject, settings=settings.but(skip_nms=True)))
+        result = yield from part_of(work, settings.baseline_text, done, len(variants) - 1)
+        deltas.append(result.patch_delta)
+    tiling = Tiling.of(subject.detection.box, subject.frame_shape, subject.settings)
+    signs = np.sign([tiling.mean(one) for one in deltas])
+    agreed = np.trunc(signs.sum(0) / len(signs))
+    names = [settings.baseline_text for settings in variants]
+    return Consensus(names, np.array(deltas), tiling.on_frame(agreed, np.nan, np.float32))
