@@ -1,0 +1,1 @@
+src/napari_yoru_explain/napari.yaml

@@ -1,0 +1,1 @@
+"""The plugin in napari: reader, writers, layers and the dock widget."""

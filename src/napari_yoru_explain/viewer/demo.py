@@ -1,0 +1,38 @@
+"""The built-in sample in napari."""
+
+from pathlib import Path
+from typing import Any
+
+import napari
+
+from napari_yoru_explain.sample.video import PAIRED_FRAME, sample_video
+from napari_yoru_explain.viewer.opening import open_scene
+from napari_yoru_explain.viewer.stage import layers_for_napari
+
+
+def sample_data() -> list[Any]:
+    scene = open_scene(sample_video())
+    scene.index = PAIRED_FRAME
+    return layers_for_napari(scene)
+
+
+def start_demo(viewer: Any, runs: Path | None = None) -> Any:
+    """Open the sample and the widget, and explain the pair as soon as it has been detected."""
+    viewer.open_sample("napari-yoru-explain", "flies")
+    _, widget = viewer.window.add_plugin_dock_widget("napari-yoru-explain")
+    session, widget.explainer.folder = widget.session, runs
+
+    def explain_the_pair() -> None:
+        scene = session.scene
+        if scene is not None and (boxes := scene.boxes(scene.index)):
+            session.changed.disconnect(explain_the_pair)
+            scene.select(min(boxes, key=lambda one: one.class_id))
+            session.jobs.attempt(widget.explainer.explain_selected)
+
+    session.changed.connect(explain_the_pair)
+    return widget
+
+
+def show_demo(runs: Path | None) -> None:
+    start_demo(napari.Viewer(title="YORU Explain"), runs)
+    napari.run()

@@ -1,0 +1,154 @@
+"""Background work in napari's thread workers, with its results brought back to the GUI thread."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Generator
+from contextlib import closing
+from functools import partial
+from typing import Any, NamedTuple
+
+from napari.qt.threading import FunctionWorker, create_worker
+from psygnal import Signal
+from qtpy import QtCore
+
+from napari_yoru_explain.core.errors import ErrorCode, as_explain_error
+from napari_yoru_explain.methods.progress import Progress
+
+log = logging.getLogger(__name__)
+Update = Callable[[], object]
+Work = Generator[Progress | Update, None, Any]
+"""Yields progress, or a function to call on the GUI thread."""
+_THREADS = 6  # one long job, and a few short ones that must not wait for it
+_PROGRESS_SECONDS = 0.1
+
+
+class _Job(NamedTuple):
+    title: str
+    work: Work
+    then: Callable[[Any], object] | None
+
+
+class _Courier(QtCore.QObject):
+    posted = QtCore.Signal(object)
+
+
+class Jobs:
+    """Long jobs take turns and can be cancelled. Of short ones with a key, only the last counts.
+
+    Errors come back as values, because a worker swallows a RuntimeError.
+    """
+
+    started = Signal(str)
+    progressed = Signal(str, float)
+    ended = Signal(bool)
+    """With whether it was cancelled."""
+    failed = Signal(str)
+
+    def __init__(self) -> None:
+        self._waiting: deque[_Job] = deque()
+        self._worker: Any = None
+        self._short: dict[str, tuple[Callable[[], Any], Callable[[Any], object]] | None] = {}
+        self._closed = False
+        self._courier = _Courier()
+        self._courier.posted.connect(self._deliver, QtCore.Qt.ConnectionType.QueuedConnection)
+        pool = QtCore.QThreadPool.globalInstance()
+        pool.setMaxThreadCount(max(pool.maxThreadCount(), _THREADS))
+
+    @property
+    def busy(self) -> bool:
+        return self._worker is not None
+
+    @property
+    def idle(self) -> bool:
+        return not self.busy and not self._short
+
+    def queue(self, title: str, work: Work, then: Callable[[Any], object] | None = None) -> None:
+        self._waiting.append(_Job(title, work, then))
+        self._next()
+
+    def cancel(self) -> None:
+        self._waiting.clear()
+        if self._worker is not None:
+            self._worker.quit()
+
+    def close(self, *_: object) -> None:
+        self._closed = True
+        self.cancel()
+
+    def latest(self, key: str, function: Callable[[], Any], then: Callable[[Any], object]) -> None:
+        running, self._short[key] = key in self._short, (function, then)
+        if not running:
+            self._next_short(key)
+
+    def attempt(self, action: Callable[[], object]) -> None:
+        """Do something here and now, and report a failure like that of any job."""
+        try:
+            action()
+        except Exception as error:
+            self._report(error)
+
+    def _report(self, error: BaseException) -> None:
+        known = as_explain_error(getattr(error, "__cause__", None) if _is_relayed(error) else error)
+        if known.code is ErrorCode.INTERNAL_ERROR:
+            log.warning("A job failed.", exc_info=error)
+        self.failed.emit(str(known))
+
+    def _deliver(self, update: Update) -> None:
+        if not self._closed:
+            self.attempt(update)
+
+    def _next(self) -> None:
+        if self._worker is None and self._waiting:
+            job = self._waiting.popleft()
+
+            def explain_in_background() -> None:
+                self._work(job, worker)
+
+            self._worker = worker = create_worker(explain_in_background, _start_thread=False)
+            self.started.emit(job.title)
+            worker.start()
+
+    def _work(self, job: _Job, worker: Any) -> None:
+        post, shown = self._courier.posted.emit, 0.0
+        try:
+            with closing(job.work):
+                while not worker.abort_requested:
+                    item = next(job.work)
+                    if not isinstance(item, Progress):
+                        post(item)
+                    elif time.monotonic() - shown > _PROGRESS_SECONDS:
+                        post(partial(self.progressed.emit, item.stage, item.fraction))
+                        shown = time.monotonic()
+        except StopIteration as stop:
+            post(partial(job.then or id, stop.value))
+        except Exception as error:
+            post(partial(self._report, error))
+        post(partial(self._end, worker.abort_requested))
+
+    def _end(self, cancelled: bool) -> None:
+        self._worker = None
+        self.ended.emit(cancelled)
+        self._next()
+
+    def _next_short(self, key: str) -> None:
+        request = self._short[key]
+        if request is None:
+            del self._short[key]
+            return
+        self._short[key], (function, then) = None, request
+
+        def work() -> None:
+            try:
+                update: Update = partial(then, function())
+            except Exception as error:
+                update = partial(self._report, error)
+            self._courier.posted.emit(update)
+            self._courier.posted.emit(partial(self._next_short, key))
+
+        FunctionWorker(work).start()
+
+
+def _is_relayed(error: BaseException) -> bool:
+    """psygnal wraps what a listener raises."""
+    return type(error).__name__ == "EmitLoopError" and error.__cause__ is not None

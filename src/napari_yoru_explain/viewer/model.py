@@ -1,0 +1,47 @@
+"""The model that the user has chosen. Whichever worker needs it first loads it."""
+
+import threading
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from napari_yoru_explain.core.detections import Detection
+from napari_yoru_explain.core.frames import Frame
+from napari_yoru_explain.core.settings import DetectorOptions
+from napari_yoru_explain.sources.project import model_file
+
+if TYPE_CHECKING:
+    from napari_yoru_explain.detectors.base import Detector
+
+
+class Model:
+    def __init__(self, path: Path, options: DetectorOptions) -> None:
+        self.path, self.options = path, options
+        self.detector: Detector | None = None
+        self.seconds_per_pass = float("inf")
+        self.is_fast = False
+        """Whether the incremental engine can run it."""
+        self._loading = threading.Lock()
+
+    def get(self) -> "Detector":
+        with self._loading:
+            if self.detector is None:
+                from napari_yoru_explain.detectors.loading import load_detector
+
+                self.detector = load_detector(model_file(self.path), self.options)
+            return self.detector
+
+    def detect(self, frame: Frame) -> list[Detection]:
+        detector, start = self.get(), time.perf_counter()
+        found = detector.detect(frame)
+        self.seconds_per_pass = min(self.seconds_per_pass, time.perf_counter() - start)
+        return found
+
+    def warm_up(self, shape: tuple[int, int]) -> None:
+        """Do now what the first map would otherwise wait for."""
+        from napari_yoru_explain.engines.incremental.engine import graph_of
+        from napari_yoru_explain.runs import figures, header, running  # noqa: F401
+
+        self.is_fast = graph_of(self.get(), shape) is not None
+        header.software()
+        figures.as_written()

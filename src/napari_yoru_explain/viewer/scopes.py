@@ -1,0 +1,74 @@
+"""Which detections Explain takes when it is asked for many."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_yoru_explain.core.detections import Detection
+from napari_yoru_explain.runs.selection import follow_animal
+from napari_yoru_explain.sources.table import DetectionTable
+from napari_yoru_explain.viewer.scene import Scene
+
+Target = tuple[int, Detection]
+SCOPES = ("This detection", "All on this frame", "Selected rows", "Every Nth frame", "This animal")
+
+
+class Plan(NamedTuple):
+    targets: Sequence[Target]
+    unsearched: Sequence[int] = ()
+    """Frames that must be detected on before the targets can be counted."""
+    note: str = ""
+
+
+class TableRows(Sequence[Target]):
+    """Rows that become detections only when they are read, since they may be very many."""
+
+    def __init__(self, table: DetectionTable, rows: NDArray[Any]) -> None:
+        self.table, self.rows = table, rows
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @overload
+    def __getitem__(self, index: int) -> Target: ...
+    @overload
+    def __getitem__(self, index: slice) -> "TableRows": ...
+    def __getitem__(self, index: Any) -> Any:
+        rows = self.rows[index]
+        return TableRows(self.table, rows) if isinstance(index, slice) else self.table[rows]
+
+
+def over_frames(
+    scene: Scene, table: DetectionTable, rows: NDArray[Any], frames: Sequence[int]
+) -> Plan:
+    """Those of the rows that lie on these frames."""
+    return Plan(
+        TableRows(table, rows[np.isin(table.frames[rows], frames)]), _unsearched(scene, frames)
+    )
+
+
+def over_animal(scene: Scene, start: int, animal: Detection, frames: Sequence[int]) -> Plan:
+    """The animal is followed through every frame, and explained on the chosen ones."""
+    table, first, last = scene.table, min(start, *frames), max(start, *frames)
+    if animal.track_id is not None:
+        rows = np.flatnonzero(table.rows["track_id"] == animal.track_id)
+        return over_frames(scene, table, rows, frames)
+    if missing := _unsearched(scene, range(first, last + 1)):
+        return Plan([], missing)
+    found = {start: animal}
+    for end in (first, last):
+        found |= dict(follow_animal(table.on_frame, start, animal, end))
+    linked = min(found), max(found)
+    note = (
+        ""
+        if linked == (first, last)
+        else "It is linked beyond doubt on frames {}–{} only.".format(*linked)
+    )
+    return Plan([(index, found[index]) for index in frames if index in found], (), note)
+
+
+def _unsearched(scene: Scene, frames: Sequence[int]) -> list[int]:
+    missing: list[int] = np.asarray(frames)[~scene.knows(frames)].tolist()
+    return missing
