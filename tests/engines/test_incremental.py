@@ -1,0 +1,160 @@
+"""The incremental engine against the plain pass."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from napari_yoru_explain import Detection, load_detector, occlusion
+from napari_yoru_explain.core.outcomes import OUTCOME_DTYPE
+from napari_yoru_explain.engines.incremental import operations
+from napari_yoru_explain.engines.incremental import windows as w
+from napari_yoru_explain.engines.incremental.evaluation import Batch, Unchanged
+from napari_yoru_explain.engines.incremental.graph import Graph
+from napari_yoru_explain.engines.incremental.tracing import UntraceableError
+from napari_yoru_explain.methods.explain import explain_steps
+from napari_yoru_explain.sample.video import MODEL
+
+
+def outcomes(engine, edits):
+    finished = dict(pair for batch in engine.run(edits, range(len(edits.rects))) for pair in batch)
+    return np.array([finished[index] for index in range(len(edits.rects))], OUTCOME_DTYPE)
+
+
+def assert_same(fast, plain, score_type="confidence"):
+    for name in ("status", "candidate_index", "candidate_kept", "candidate_class", "n_overlapping"):
+        np.testing.assert_array_equal(fast[name], plain[name], name)
+    tolerance = 1e-4 if "logit" in score_type else 1e-5
+    np.testing.assert_allclose(fast["perturbed_score"], plain["perturbed_score"], 0, tolerance)
+    np.testing.assert_allclose(fast["matched_x1"], plain["matched_x1"], 0, 0.01)
+
+
+def random_network(rng):
+    """Known operations with odd kernels, strides and padding, among some that are not known."""
+
+    def conv(inputs=4, stride=1, same=False):
+        kernel, dilation = (
+            int(rng.choice([1, 3, 5] if same else [1, 2, 3, 6])),
+            int(rng.integers(1, 3)),
+        )
+        pad = dilation * (kernel - 1) // 2 + (0 if same else int(rng.integers(2)))
+        groups = int(rng.choice([1, 4])) if inputs == 4 else 1
+        return nn.Conv2d(inputs, 4, kernel, stride, pad, dilation, groups).requires_grad_(False)
+
+    def block():
+        one, two, joined = conv(same=True), conv(stride=int(rng.integers(1, 3))), conv(8, same=True)
+        down, norm = nn.MaxPool2d(2), nn.BatchNorm2d(4).eval()
+        up = nn.Upsample(scale_factor=2)
+        blocks = [
+            lambda x: nn.functional.silu(two(x)),
+            lambda x: x + torch.tanh(one(x)),
+            lambda x: joined(torch.cat([x, nn.functional.max_pool2d(x, 5, 1, 2)], 1)),
+            lambda x: torch.cat([one(x).chunk(2, 1)[1], x[:, :2]], 1),
+            lambda x: joined(
+                torch.cat([up(down(x)), x[..., : x.shape[2] // 2 * 2, : x.shape[3] // 2 * 2]], 1)
+            ),
+            lambda x: nn.functional.leaky_relu(norm(x), 0.1, inplace=True),
+            lambda x: nn.functional.avg_pool2d(x, 3, 1, 1),
+            lambda x: x * x.mean((2, 3), keepdim=True).sigmoid(),
+            lambda x: one(x).flip(3),
+            lambda x: nn.functional.interpolate(x, scale_factor=1.5, mode="bilinear"),
+            lambda x: nn.functional.pad(x, (1, 2, 0, 1), "reflect"),
+        ]
+        return blocks[rng.integers(len(blocks))]
+
+    layers = [conv(3, 2), *(block() for _ in range(5))]
+
+    def network(x):
+        maps = [x := layer(x) for layer in layers]
+        return [maps[2], maps[-1]]
+
+    return network
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_windows_of_a_random_network_equal_its_plain_pass(seed):
+    torch.manual_seed(seed)
+    rng = np.random.default_rng(seed)
+    network, shape = random_network(rng), tuple(rng.integers(70, 100, 2).tolist())
+    image = torch.rand(1, 3, *shape)
+    corners = rng.integers(-10, shape, (5, 2))
+    patches = w.overlap(
+        np.hstack([corners, corners + rng.integers(11, 25, (5, 2))]), w.whole(shape)
+    )
+    changed = image.repeat(5, 1, 1, 1)
+    for one, (top, left, bottom, right) in zip(changed, patches, strict=True):
+        one[:, top:bottom, left:right] = torch.rand(3, 1, 1)
+
+    def crop(windows):
+        return torch.stack(
+            [x[:, a:c, b:d] for x, (a, b, c, d) in zip(changed, windows, strict=True)]
+        )
+
+    graph, needs = Graph(network, image), {}
+    for output in graph.outputs:
+        low = rng.integers(graph.cells(output))
+        needs[output] = np.array([[*low, *rng.integers(low, graph.cells(output)) + 1]])
+    batch = Batch(Unchanged(graph, image, w.whole(shape)), patches, crop, needs, graph.outputs)
+    with torch.no_grad():
+        for output, plain in zip(graph.outputs, network(changed), strict=True):
+            top, left, bottom, right = needs[output][0]
+            wanted = plain[:, :, top:bottom, left:right].permute(0, 2, 3, 1)
+            torch.testing.assert_close(batch.read(output, needs[output]), wanted, atol=1e-5, rtol=0)
+
+
+def test_a_network_that_branches_on_values_is_not_traced():
+    with pytest.raises(UntraceableError):
+        Graph(lambda x: x if x.sum() > 0 else -x, torch.zeros(1, 3, 8, 8))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"color": "#000000", "against_class": "solo"},
+        {"identity_mode": "redetect", "baseline": "noise", "patch_size": (40, 33)},
+    ],
+)
+def test_a_trained_model_on_a_frame_that_must_be_resized(sample_detector, sample_frame, settings):
+    frame = np.pad(sample_frame, ((0, 37), (0, 91), (0, 0)), "edge")
+    settings = settings | {"context_scale": 1.4, "stride": 18}
+    fast = occlusion(sample_detector, frame, 0, settings)
+    plain = occlusion(sample_detector, frame, 0, settings | {"engine": "exact"})
+    assert (fast.engine, plain.engine) == ("incremental", "exact")
+    assert fast.n_fallback < len(fast.outcomes) / 2
+    assert (fast.reference_score, fast.noop_delta) == (plain.reference_score, 0)
+    assert fast.audit_max_abs_diff <= 1e-5
+    assert_same(fast.outcomes, plain.outcomes)
+
+
+def test_a_candidate_below_the_threshold(sample_frame):
+    detector = load_detector(MODEL, conf=0.99)
+    sought = Detection(load_detector(MODEL).detect(sample_frame)[0].box, np.nan, 0)
+    fast, plain = (
+        occlusion(detector, sample_frame, sought, {"context_scale": 1.2, "engine": engine})
+        for engine in ("auto", "exact")
+    )
+    assert (fast.engine, fast.summary()["candidate_fate"]) == ("incremental", "below_threshold")
+    assert_same(fast.outcomes, plain.outcomes)
+
+
+def test_the_audit_catches_a_broken_operation(sample_detector, sample_frame, monkeypatch):
+    pool = operations._running_maximum
+    monkeypatch.setattr(operations, "_running_maximum", lambda *args: pool(*args) * 1.01)
+    settings = {"context_scale": 1.2}
+    result = occlusion(sample_detector, sample_frame, 0, settings)
+    assert result.audit_max_abs_diff > 1e-5
+    assert (result.engine, "recomputed" in result.summary()["message"]) == ("exact", True)
+    plain = occlusion(sample_detector, sample_frame, 0, settings | {"engine": "exact"})
+    np.testing.assert_array_equal(result.patch_score, plain.patch_score)
+
+
+def test_the_map_comes_first_and_from_the_box_outwards(sample_detector, sample_frame):
+    pictures = {}
+    for progress in explain_steps(sample_detector, sample_frame, 0, map_first=True):
+        pictures.setdefault(progress.stage, progress.snapshot())
+    first, whole = pictures["map"], pictures["NMS outcomes"]
+    x, y = map(int, first.subject.detection.box.centre)
+    assert np.isfinite(first.delta_map[y, x])
+    assert not first.patch_counted.all()
+    assert whole.patch_counted.all()
+    assert np.isnan(whole.outcomes["candidate_kept"]).any()
