@@ -4,6 +4,7 @@ import signal
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -44,8 +45,8 @@ def run(
     opened = [open_frames(source).flipped(reading.flip) for source in sources]
     numbers = [parse_frames(choice.frames, len(frames), choice.every) for frames in opened]
     tables = [
-        read_detections(f, frames, reading.encoding)
-        for f, frames in zip(files, opened, strict=False)
+        read_detections(file, frames, reading.encoding) if file else None
+        for file, frames in zip_longest(files, opened)
     ]
     detector = load(model, options)
 
@@ -53,7 +54,7 @@ def run(
     from napari_yoru_explain.runs.running import Run
 
     planned, unreadable = Run(detector, settings), list[ExplainError]()
-    for frames, chosen, table in zip(opened, numbers, tables or [None] * len(opened), strict=True):
+    for frames, chosen, table in zip(opened, numbers, tables, strict=True):
         planned.add(frames, list(targets(detector, frames, chosen, table, choice, unreadable)))
         if table is not None and (compared := agreement(detector, frames, table)):
             planned.header.manifest["inputs"][-1]["detections_file"] = compared

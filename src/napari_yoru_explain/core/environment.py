@@ -1,6 +1,8 @@
-"""Keep a library's import from changing the process's environment."""
+"""Keep a library's import from changing, or crashing, the process."""
 
+import ctypes
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -18,3 +20,12 @@ def restored(*names: str, **switches: str) -> Iterator[None]:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
+
+
+def keep_triton_from_crashing() -> None:
+    """Make triton, which torchvision imports if it can, count as absent beside another LLVM.
+
+    On Linux a viewer that draws with Mesa has loaded one, and triton's own then segfaults.
+    """
+    if sys.platform == "linux" and hasattr(ctypes.CDLL(None), "LLVMContextCreate"):
+        sys.modules.setdefault("triton", None)  # type: ignore[arg-type]

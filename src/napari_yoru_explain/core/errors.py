@@ -77,11 +77,12 @@ def as_explain_error(error: BaseException) -> ExplainError:
 @contextmanager
 def reading(path: Path, *kinds: type[Exception]) -> Iterator[None]:
     """Report an OSError, bad UTF-8 or one of `kinds` as a file that cannot be read."""
+    expected: tuple[type[Exception], ...] = (OSError, *kinds)
     try:
         yield
     except UnicodeError as error:
         raise bad_data(f"{path} is not UTF-8 text: save it as UTF-8.") from error
-    except (OSError, *kinds) as error:
+    except expected as error:
         raise bad_data(f"{path} cannot be read: {cause(error)}.") from error
 
 

@@ -56,7 +56,7 @@ def _load(request: dict[str, Any]) -> tuple[str, Any, Callable[[Any], Any]]:
 
 def _device(model: Any) -> str | None:
     for holder in (model, getattr(model, "model", None)):
-        if hasattr(holder, "parameters"):
+        if holder is not None and hasattr(holder, "parameters"):
             return str(next(iter(holder.parameters())).device)
     torch = sys.modules.get("torch")
     return None if torch is None else "cuda:0" if torch.cuda.is_available() else "cpu"

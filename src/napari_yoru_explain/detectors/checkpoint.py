@@ -97,7 +97,7 @@ def build_module(shell: Shell, resolve: Resolver, path: Path) -> Any:
         if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
             raise unsupported(path, f"its network holds {shell.name}, which is no known layer")
         module = built[id(shell)] = kind.__new__(kind)
-        state = {key: None if isinstance(v, Shell) else v for key, v in shell.state.items()}
+        state: Any = {key: None if isinstance(v, Shell) else v for key, v in shell.state.items()}
         children = {k: v for k, v in state["_modules"].items() if k != "criterion"}
         state["_modules"] = {key: child and build(child) for key, child in children.items()}
         if state.pop("forward", False) is None:  # saved after folding its batch norm

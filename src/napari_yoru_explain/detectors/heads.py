@@ -80,7 +80,8 @@ class PointHead(Head):
         """Left, top, right and bottom, in strides."""
         if self.bins == 1:
             return cells
-        return cells.unflatten(-1, (4, self.bins)).softmax(-1) @ torch.arange(float(self.bins))
+        shares = torch.unflatten(cells, -1, (4, self.bins)).softmax(-1)
+        return shares @ torch.arange(float(self.bins))
 
     def outlines(self, level: int, slots: Tensor, xy: Tensor, cells: Sequence[Tensor]) -> Tensor:
         before, after = self.distances(cells[0]).chunk(2, 1)
@@ -95,7 +96,7 @@ class PointHead(Head):
         size, arm = high - low, (self.bins - 1) * stride
         first = np.maximum(high - size / iou, low + iou * size - arm)
         last = np.minimum(low + size / iou, high - iou * size + arm)
-        return np.hstack([first, last]) / stride - 0.5
+        return np.asarray(np.hstack([first, last]) / stride - 0.5)
 
 
 class RotatedHead(PointHead):

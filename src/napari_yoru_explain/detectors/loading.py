@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from napari_yoru_explain.core.environment import keep_triton_from_crashing
 from napari_yoru_explain.core.errors import (
     ErrorCode,
     as_explain_error,
@@ -53,6 +54,7 @@ def load_detector(
 
 def _load(path: Path, info: ModelInfo) -> Detector:
     """Each family's library is imported only when a file needs it."""
+    keep_triton_from_crashing()
     with path.open("rb") as file:
         is_onnx = file.read(1) == b"\x08"  # the tag of an ONNX model's first field, its version
     checkpoint = None if is_onnx else read_checkpoint(path)

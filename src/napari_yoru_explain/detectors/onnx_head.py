@@ -23,8 +23,11 @@ def _padding(a: dict[str, Any]) -> list[int]:
     return pads[:2]
 
 
-def _slice(a: dict[str, Any], x: Tensor, starts: Tensor, ends: Tensor, *rest: Tensor) -> Tensor:
-    axes, steps = (*rest, *(range(len(starts)), [1] * len(starts))[len(rest) :])
+def _slice(
+    a: dict[str, Any], x: Tensor, starts: Tensor, ends: Tensor, axes: Any = None, steps: Any = None
+) -> Tensor:
+    axes = range(len(starts)) if axes is None else axes
+    steps = [1] * len(starts) if steps is None else steps
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         x = torch.ops.aten.slice(x, int(axis), int(start), int(end), int(step))
     return x

@@ -31,8 +31,8 @@ def audit(
     strongest = int(fast[strength.argmax()])
     rng = np.random.default_rng(result.subject.settings.seed)
     seeded = rng.choice(fast, min(SEEDED_PATCHES, len(fast)), replace=False).tolist()
-    chosen = {strongest, *seeded} | ({result.strongest} & set(fast.tolist()))
-    for finished in engine.plain.run(edits, sorted(chosen), nms=nms):  # type: ignore[type-var,arg-type]
+    chosen = {strongest, *seeded, *fast[fast == result.strongest].tolist()}
+    for finished in engine.plain.run(edits, sorted(chosen), nms=nms):
         for index, outcome in finished:
             yield _difference(result.outcomes[index], np.array(outcome, OUTCOME_DTYPE))
 

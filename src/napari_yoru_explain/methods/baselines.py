@@ -38,7 +38,7 @@ def baseline(frame: Frame, settings: Settings) -> Fill:
 def _mean_colour(pixels: Frame, mask: Any = None) -> NDArray[np.uint8]:
     pixels = pixels if mask is None else pixels[mask][None]
     totals = np.array(cv2.sumElems(pixels)[:3])
-    return np.rint(totals / (pixels.size // 3)).astype(np.uint8)
+    return np.asarray(np.rint(totals / (pixels.size // 3)), np.uint8)
 
 
 def pixel_change(before: Frame, after: NDArray[np.uint8]) -> float:

@@ -1,5 +1,6 @@
 """Deletion and insertion curves: does hiding pixels in a map's order beat hiding them by chance?"""
 
+import math
 from collections.abc import Generator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -69,13 +70,13 @@ def curves(
     shape = (2, len(ranks), len(counts) - 2)  # the two ends are the same for every curve
 
     def pixels(index: int) -> Frame:
-        if index == np.prod(shape):
+        if index == math.prod(shape):
             return hidden
         inserting, order, step = np.unravel_index(index, shape)
         is_hidden = (ranks[order] < counts[step + 1]) != bool(inserting)
         return np.where(is_hidden[cell_of, None], hidden, shown)
 
-    edits = Edits(np.tile(np.array(region, np.int32), (np.prod(shape) + 1, 1)), pixels)
+    edits = Edits(np.tile(np.array(region, np.int32), (math.prod(shape) + 1, 1)), pixels)
     outcomes = yield from plain_outcomes(detector, frame, target, edits, "curves")
     scores = counted_scores(outcomes, subject)
     ends = subject.original_score, scores[-1]

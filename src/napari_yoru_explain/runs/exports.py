@@ -122,7 +122,9 @@ def _write_tiff(maps: Maps, path: Path) -> Shares:
     """One series for each kind of map."""
     shape, names = _stack_shape(maps), maps.events[0].map_names
     full = (len(maps.events), *shape)
-    with tifffile.TiffWriter(path, bigtiff=4 * np.prod(full) * len(names) > 2**32 - 2**25) as tiff:
+    with tifffile.TiffWriter(
+        path, bigtiff=4 * math.prod(full) * len(names) > 2**32 - 2**25
+    ) as tiff:
         for place, name in enumerate(names):
             yield place / len(names)
             described = json.loads(_description(maps)) if not place else {}

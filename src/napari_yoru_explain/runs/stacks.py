@@ -26,8 +26,8 @@ def _description(path: Path) -> dict[str, Any] | None:
             content = None if text is None else json.loads(str(text))
         else:
             with tifffile.TiffFile(path) as tiff:
-                text = tiff.pages.first.description
-                content = json.loads(text) if STACK_KIND in text else None
+                tag = tiff.pages.first.description
+                content = json.loads(tag) if STACK_KIND in tag else None
     return content if isinstance(content, dict) and content.get("kind") == STACK_KIND else None
 
 

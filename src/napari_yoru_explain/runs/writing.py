@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from filelock import BaseFileLock, FileLock, Timeout
 
@@ -108,7 +109,7 @@ class RunWriter:
 
     def add(self, event: Event) -> Event:
         """Write the event's files, and its row last. Returns it as it now lies on disk."""
-        row = event.row | {
+        row: dict[str, Any] = event.row | {
             "schema_version": SCHEMA_VERSION,
             "run_id": self.header.manifest.get("run_id"),
         }

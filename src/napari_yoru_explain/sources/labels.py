@@ -67,7 +67,6 @@ def _label(line: str, frame: Shape, names: Mapping[int, str]) -> Detection:
     # Opposite sides are averaged, because YORU clamps corners to the frame.
     along = (points[1] - points[0] + points[2] - points[3]) / 2
     across = (points[3] - points[0] + points[2] - points[1]) / 2
-    obb = RotatedBox(
-        *points.mean(0), math.hypot(*along), math.hypot(*across), math.atan2(*along[::-1])
-    )
+    x, y = points.mean(0)
+    obb = RotatedBox(x, y, math.hypot(*along), math.hypot(*across), math.atan2(*along[::-1]))
     return Detection(obb.enclosing(), math.nan, int(kind), name, obb)

@@ -60,7 +60,8 @@ class VideoFrames(Frames):
             converted = self._decoder.converter.reformat(
                 decoded, format="bgr24", interpolation="BICUBIC"
             )
-        return np.rot90(converted.to_ndarray(), round(decoded.rotation / 90)).copy()
+        upright = np.rot90(converted.to_ndarray(), round(decoded.rotation / 90))
+        return upright.astype(np.uint8, order="C")
 
     def flipped(self, flip: Flip) -> Self:
         twin = super().flipped(flip)

@@ -66,7 +66,8 @@ def across_steps(visit: Revisit, wanted: Filter) -> Generator[Progress, None, Fi
     animals: dict[Any, list[Event]] = defaultdict(list)
     for event in events:
         animals[event.row["video_id"], event.row.get("track_id")].append(event)
-    between, within, pictures, frames = Moments(), Moments(), Moments(), 0
+    between, within, pictures = Moments(), Moments(), Moments()
+    frames = np.zeros_like(between.count)
     rows: list[dict[str, Any]] = []
     for own in animals.values():
         maps, grey = Moments(), Moments()
@@ -80,7 +81,7 @@ def across_steps(visit: Revisit, wanted: Filter) -> Generator[Progress, None, Fi
         between.add(maps.mean)
         within.add(maps.spread)
         pictures.add(grey.mean)
-        frames = frames + maps.count
+        frames += maps.count
     arrays = {
         "mean": between.mean,
         "spread": between.spread,

@@ -100,7 +100,7 @@ def regions_figure(
 
 
 def mistakes_figure(mistakes: Sequence["Mistake"], frames: Frames) -> Figure:
-    counts = Counter(one.kind for one in mistakes)
+    counts = Counter[str](one.kind for one in mistakes)
     kinds = ("miss", "false_alarm", "wrong_class")
     figure = _figure(10, 4.6, f"{counted(len(mistakes), 'mistake')} on {frames.name}, worst first.")
     grid = figure.add_gridspec(2, 1 + _WORST // 2)

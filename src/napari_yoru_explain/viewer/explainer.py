@@ -94,7 +94,7 @@ class Explainer:
         from napari_yoru_explain.runs.running import work_here
 
         run, maps, total = entry.run, entry.maps, len(entry.run.pending)
-        maps.folder, maps.header, drawn = run.writer and run.writer.folder, run.header, 0.0
+        maps.folder, maps.header, due = run.writer.folder if run.writer else None, run.header, 0.0
         failures = []
         try:
             with closing(run.steps(partial(work_here, map_first=total == 1))) as steps:
@@ -104,9 +104,8 @@ class Explainer:
                     if event is not None:
                         failures += [] if event.ok else [event.row["message"]]
                         self._time(run, event)
-                    elif progress and progress.snapshot and watched:
-                        if time.monotonic() - drawn > _PICTURE_SECONDS:
-                            event, drawn = _so_far(step), time.monotonic()
+                    elif progress and progress.snapshot and watched and time.monotonic() > due:
+                        event, due = _so_far(step), time.monotonic() + _PICTURE_SECONDS
                     if event is not None:
                         yield partial(scene.add_event, maps, event, step.request.detection)
                     stage = progress.stage if progress else "saved"
@@ -167,10 +166,10 @@ class Explainer:
 
     def resume(self) -> None:
         scene = self.session.need_scene()
-        maps, entry = scene.active, scene.active and self._entry_of(scene.active)
+        maps = scene.active
         if maps is None or maps.folder is None:
             raise bad_setting("There is no saved run to resume.")
-        folder, yoru = maps.folder, self.session.installation()
+        folder, entry, yoru = maps.folder, self._entry_of(maps), self.session.installation()
 
         def work() -> Work:
             from napari_yoru_explain.runs.running import Run

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from napari.qt.threading import FunctionWorker, create_worker
-from psygnal import Signal
+from psygnal import EmitLoopError, Signal
 from qtpy import QtCore
 
 from napari_yoru_explain.core.errors import ErrorCode, as_explain_error
@@ -89,7 +89,9 @@ class Jobs:
             self._report(error)
 
     def _report(self, error: BaseException) -> None:
-        known = as_explain_error(getattr(error, "__cause__", None) if _is_relayed(error) else error)
+        while isinstance(error, EmitLoopError) and error.__cause__:  # raised by a listener
+            error = error.__cause__
+        known = as_explain_error(error)
         if known.code is ErrorCode.INTERNAL_ERROR:
             log.warning("A job failed.", exc_info=error)
         self.failed.emit(str(known))
@@ -147,8 +149,3 @@ class Jobs:
             self._courier.posted.emit(partial(self._next_short, key))
 
         FunctionWorker(work).start()
-
-
-def _is_relayed(error: BaseException) -> bool:
-    """psygnal wraps what a listener raises."""
-    return type(error).__name__ == "EmitLoopError" and error.__cause__ is not None

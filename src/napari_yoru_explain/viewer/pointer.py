@@ -44,7 +44,7 @@ class Pointer:
 
     def _point(self, position: Any) -> tuple[float, float] | None:
         scene = self.stage.scene
-        base = scene and self.stage.base(scene)
+        base = self.stage.base(scene) if scene else None
         if scene is None or base is None or position is None:
             return None
         x, y = from_layer(scene, base.world_to_data(position)[-2:])

@@ -117,7 +117,7 @@ class Session:
     def choose_model(self, path: Path | None, options: DetectorOptions) -> None:
         if (path, options) == (self.model and self.model.path, self.model and self.model.options):
             return
-        self.model = model = path and Model(path, options)
+        self.model = model = Model(path, options) if path else None
         self.model_loaded.emit()
         self._on_changed()
         if model is not None:

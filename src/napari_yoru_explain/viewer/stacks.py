@@ -41,7 +41,7 @@ class LazyStack:
             key = (*key[:dots], *[slice(None)] * (self.ndim - len(key) + 1), *key[dots + 1 :])
         numbers, within = self._numbers[key[: len(self.leading)]], key[len(self.leading) :]
         if numbers.ndim == 0:
-            return self._plane(int(numbers))[within]
+            return np.asarray(self._plane(int(numbers))[within])
         if numbers.size * self.size / self._numbers.size * self.dtype.itemsize > _MAX_BYTES:
             raise bad_data(
                 f"{numbers.size:,} frames are too many to hold at once: view them one at a time, "

@@ -34,7 +34,7 @@ def layers_for_napari(scene: Scene) -> list[LayerData]:
     """What a reader returns. The viewer that is about to show it is made ready for it."""
     if viewer := napari.current_viewer():
         stage_of(viewer)
-    for note in filter(None, (scene.note, scene.file and scene.file.note)):
+    for note in filter(None, (scene.note, "" if scene.file is None else scene.file.note)):
         warnings.warn(note, stacklevel=1)
     return layers.scene_layers(scene)
 

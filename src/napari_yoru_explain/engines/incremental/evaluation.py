@@ -254,8 +254,8 @@ def _paste(
     table = np.concatenate([corners, w.sizes(shared)], 1)
     if table[0, 4] and (table == table[0]).all():
         y, x, top, left, height, width = table[0].tolist()
-        cells = piece.data[:, top : top + height, left : left + width, channels]
-        target[:, y : y + height, x : x + width] = cells
+        block = piece.data[:, top : top + height, left : left + width, channels]
+        target[:, y : y + height, x : x + width] = block
         return
     out = target.numpy()
     for patch, (y, x, top, left, height, width) in _rows(table, chosen & (table[:, 4] > 0)):

@@ -48,7 +48,7 @@ class Convolution:
         weights, spacing = (self.weight, self.bias), (self.dilation, self.groups)
         if _HAS_ONEDNN and self.weight.shape[2:] == (1, 1):
             # With so little arithmetic for each cell, a second pass for the SiLU would show.
-            activation = "swish" if self.silu else "none", [], ""
+            activation = "swish" if self.silu else "none", list[float](), ""
             fused = torch.ops.mkldnn._convolution_pointwise.default
             return cast(Tensor, fused(x, *weights, pad, self.stride, *spacing, *activation))
         y = torch.conv2d(x, *weights, self.stride, pad, *spacing)

@@ -40,8 +40,8 @@ class Search:
         self.box = letterbox.to_canvas(target.detection.box)
         place = target.detection.locator
         self.level, self.slot, y, x = (place[k] for k in ("level", "anchor", "grid_y", "grid_x"))
-        self.own_cell: Scope = [w.EMPTY] * len(counts)
-        self.own_cell[self.level] = np.array([[y, x, y + 1, x + 1]])  # type: ignore[index]
+        self.own_cell = [w.EMPTY] * len(counts)
+        self.own_cell[self.level] = np.array([[y, x, y + 1, x + 1]])
         self.mask_cells = w.EMPTY
         if self.maps.prototypes is not None:
             cells = graph.cells(self.maps.prototypes)
@@ -124,7 +124,7 @@ class Search:
             floor = np.maximum(floor, confidences[self.level][own].max(1))
         floor -= 2 * score_slack(floor)
 
-        places, needs = {}, {}
+        places, needs = {}, dict[Operand, Windows]()
         for level in levels:
             passing = confidences[level].max(4) >= floor[:, None, None, None]
             if self.target.fixed and level == self.level:

@@ -51,7 +51,7 @@ class Contenders(NamedTuple):
     """Its mask is proved not to be empty, or the model makes none."""
 
     def take(self, chosen: slice | Flags | NDArray[np.intp]) -> "Contenders":
-        return Contenders(*(column[chosen] for column in self))
+        return Contenders._make(column[chosen] for column in self)
 
 
 def suppress(contenders: Contenders, rule: Suppression) -> tuple[Flags, Flags]:

@@ -55,7 +55,7 @@ def _memory(tensor: Tensor) -> int:
 
 class _Recorder(TorchDispatchMode):
     def __init__(self, example: Tensor) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.calls: list[Call] = []
         self.known = WeakIdKeyDictionary()
         self.constants: set[int] = set()
@@ -77,7 +77,7 @@ class _Recorder(TorchDispatchMode):
                 raise UntraceableError("a weight changes during the pass")
             return op(*args, **kwargs)
         self.constants |= constants
-        recorded = tree_map_only(Tensor, self.refer, (args, kwargs))
+        recorded: tuple[Any, Any] = tree_map_only(Tensor, self.refer, (args, kwargs))
         result = op(*args, **kwargs)
         if op._schema.is_mutable:
             op = self._without_mutation(op, args[0])

@@ -22,7 +22,7 @@ def whole(shape: Shape) -> Windows:
 
 
 def sizes(windows: Windows) -> NDArray[np.int64]:
-    return np.maximum(windows[:, 2:] - windows[:, :2], 0)
+    return np.asarray(np.maximum(windows[:, 2:] - windows[:, :2], 0))
 
 
 def hull(first: Windows, second: Windows) -> Windows:

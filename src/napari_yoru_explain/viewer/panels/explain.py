@@ -24,6 +24,7 @@ _OCCLUSION = (
     *("context_scale", "sigma", "seed", "identity_mode", "include_ambiguous"),
     *("batch_size", "engine", "skip_nms"),
 )
+_LINE = '<tr><td style="white-space: pre"><b>{}</b>  </td><td>{}</td></tr>'
 _EXPORTS = (
     "Figure (*.png *.svg *.pdf);;Map stack (*.tif *.npz);;Overlay video (*.mp4);;Detections (*.csv)"
 )
@@ -126,10 +127,7 @@ class ExplainPanel(Panel):
             text = "Click a box to select it." if self.session.model else "Choose a model."
         self.selection.setText(text)
         lines = summary(event) if event and "event_id" in event.row else {}
-        cells = (
-            f"<tr><td><b>{k.replace(' ', '&nbsp;')}</b>&nbsp;&nbsp;</td><td>{html.escape(v)}</td></tr>"
-            for k, v in lines.items()
-        )
+        cells = (_LINE.format(name, html.escape(value)) for name, value in lines.items())
         self.summary.setText(f"<table>{''.join(cells)}</table>")
         self.summary.setVisible(bool(lines))
         self.results.setVisible(maps is not None)

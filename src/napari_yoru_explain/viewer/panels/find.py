@@ -135,7 +135,7 @@ class FindPanel(Panel):
         }
         name = self.classes.currentText() if self.classes.currentIndex() > 0 else None
         status = STATUSES[self.status.currentIndex() - 1] if self.status.currentIndex() else None
-        known = name in map(listing.table.class_name, listing.table.class_names)
+        known = name in {*map(listing.table.class_name, listing.table.class_names)}
         return listing.passing(Filter(class_name=name if known else None, **typed), status)
 
     def refresh(self) -> None:

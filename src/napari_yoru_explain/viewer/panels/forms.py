@@ -20,14 +20,14 @@ class Form(widgets.Container):  # type: ignore[type-arg]
     def __init__(self, model: type[Options], names: Iterable[str]) -> None:
         self._fields = {name: model.model_fields[name] for name in names}
         self._offered = {name: list(choices(field)) for name, field in self._fields.items()}
-        super().__init__(widgets=[self._widget(*item) for item in self._fields.items()])
+        super().__init__(widgets=[self._field(*item) for item in self._fields.items()])
         self.margins = (0, 0, 0, 0)
         self.native.layout().setSpacing(0)
         for index in range(self.native.layout().count()):
             if row := self.native.layout().itemAt(index).widget().layout():
                 row.setContentsMargins(0, 1, 0, 1)
 
-    def _widget(self, name: str, field: FieldInfo) -> Any:
+    def _field(self, name: str, field: FieldInfo) -> Any:
         details: dict[str, Any] = {"name": name, "label": field.title}
         details["tooltip"] = tip(field.description or "")
         if field.annotation is bool:
@@ -35,7 +35,8 @@ class Form(widgets.Container):  # type: ignore[type-arg]
         if field.annotation is int:
             return widgets.SpinBox(value=field.default, min=0, max=2**31 - 1, **details)
         if field.annotation == Path | None:
-            widget: Any = widgets.FileEdit(mode="d" if name.endswith("dir") else "r", **details)
+            details["mode"] = "d" if name.endswith("dir") else "r"
+            widget: Any = widgets.FileEdit(**details)
             widget.choose_btn.text = "…"
             widget.line_edit.min_width = 60
             return widget

@@ -83,9 +83,8 @@ class MissedPanel(Panel):
             return maps.folder and save_mistakes(maps.folder, found, frames)
 
         def show(finding: Any) -> None:
-            self.session.said.emit(
-                f"{counted(len(self.mistakes), 'mistake')} on {counted(len(labels.labelled), 'labelled frame')}."
-            )
+            seen = counted(len(labels.labelled), "labelled frame")
+            self.session.said.emit(f"{counted(len(self.mistakes), 'mistake')} on {seen}.")
             if finding and finding.rows:
                 self.show_figure("Mistakes", finding.figure)
 
