@@ -112,7 +112,8 @@ def index_video(path: Path) -> VideoIndex:
     times = pts[order] * tick if timed else np.sort(dts[order]) * tick
     if not np.isfinite(times).all():
         times = np.arange(len(order)) / (rate or np.nan)
-    keyframes = np.union1d([0], np.flatnonzero(key[order]))
+    # What a damaged keyframe lacks is filled in from the frame before it.
+    keyframes = np.union1d([0], np.flatnonzero(key[order] > corrupt[order]))
     return VideoIndex(
         order, times - times[0], keyframes, np.fmin(dts, pts), numbers, bool(corrupt[-1])
     )

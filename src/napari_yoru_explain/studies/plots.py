@@ -67,8 +67,8 @@ def check_figure(event: Event, frame: Frame, header: Header, arrays: Values, row
         over = SCALES["consensus"].over(frame[..., ::-1], arrays["consensus"], 1)
         draw_picture(axes, event, over[view.slices], view)
         agreement, top = number(row["baseline_agreement"], ".2f"), number(row["top_overlap"], ".0%")
-        key = "Δ under every baseline: orange above 0, purple below"
-        _name(axes, f"Baselines: rank correlation {agreement}, top overlap {top}", key)
+        key = "Δ under every baseline:\norange above 0, purple below"
+        _name(axes, f"Baselines: rank correlation {agreement},\ntop overlap {top}", key)
     return figure
 
 

@@ -81,6 +81,10 @@ class Jobs:
         if not running:
             self._next_short(key)
 
+    def post(self, update: Update) -> None:
+        """From any thread: have the GUI thread call this when it is next free."""
+        self._courier.posted.emit(update)
+
     def attempt(self, action: Callable[[], object]) -> None:
         """Do something here and now, and report a failure like that of any job."""
         try:
@@ -112,7 +116,7 @@ class Jobs:
             worker.start()
 
     def _work(self, job: _Job, worker: Any) -> None:
-        post, shown = self._courier.posted.emit, 0.0
+        post, shown = self.post, 0.0
         try:
             with closing(job.work):
                 while not worker.abort_requested:
@@ -145,7 +149,7 @@ class Jobs:
                 update: Update = partial(then, function())
             except Exception as error:
                 update = partial(self._report, error)
-            self._courier.posted.emit(update)
-            self._courier.posted.emit(partial(self._next_short, key))
+            self.post(update)
+            self.post(partial(self._next_short, key))
 
         FunctionWorker(work).start()

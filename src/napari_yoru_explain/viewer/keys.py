@@ -10,18 +10,18 @@ from napari_yoru_explain.viewer.session import Session
 
 HELP = (
     "K and J: next and previous detection. Shift+K and Shift+J: next and previous explained "
-    "frame. C: next class change. W: explain."
+    "frame. Q: next class change. W: explain."
 )
 
 
-def bind_keys(session: Session, explainer: Explainer) -> Callable[[], None]:
-    """Returns a function that takes them off again."""
+def bind_keys(session: Session, explainer: Explainer) -> None:
 
     def jump(find: Callable[[Listing, Place], Place | None]) -> None:
         scene = session.need_scene()
         found = find(session.listing(), (scene.index, scene.selected))
         if found is None or found[0] >= len(scene.frames):
             raise bad_setting("There is none further that way.")
+        session.said.emit("")
         scene.go_to(found[0]) if found[1] is None else scene.select(found[1], found[0])
 
     def detection(step: int) -> None:
@@ -32,7 +32,7 @@ def bind_keys(session: Session, explainer: Explainer) -> Callable[[], None]:
         "J": partial(detection, -1),
         "Shift-K": partial(jump, lambda listing, now: listing.next_explained(now, 1)),
         "Shift-J": partial(jump, lambda listing, now: listing.next_explained(now, -1)),
-        "C": partial(jump, Listing.next_class_change),
+        "Q": partial(jump, Listing.next_class_change),
         "W": explainer.explain_selected,
     }
 
@@ -43,7 +43,7 @@ def bind_keys(session: Session, explainer: Explainer) -> Callable[[], None]:
             )
 
     bind(True)
-    return partial(bind, False)
+    session.closing.callback(bind, False)
 
 
 def _pressed(session: Session, action: Callable[[], None]) -> Callable[[object], None]:

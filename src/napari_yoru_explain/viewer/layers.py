@@ -18,7 +18,7 @@ from napari_yoru_explain.viewer.stacks import LazyStack, MapStack
 
 KEY = "yoru_explain"
 LayerData = tuple[Any, dict[str, Any], str]
-_LABEL = "#ffffff"
+_LABEL, _ON_BRIGHT = "#ffffff", "#101010"
 
 
 class Part(NamedTuple):
@@ -51,6 +51,7 @@ def frames_layer(scene: Scene) -> LayerData:
         frames.leading, (*frames.shape, 3), np.uint8, lambda index: frames.read(index)[..., ::-1]
     )
     details = {"rgb": True, "contrast_limits": (0, 255), **_lazily(Part(scene, "frames"))}
+    details["axis_labels"] = ("frame", "y", "x")
     return stack, {"name": frames.name, **details}, "image"
 
 
@@ -161,7 +162,7 @@ def boxes_layer(scene: Scene, role: Literal["labels", "detections"]) -> LayerDat
         "string": {"feature": "text"},
         "anchor": "lower_left" if role == "labels" else "upper_left",
         "translation": (2, 0) if role == "labels" else (-2, 0),
-        "color": _LABEL if role == "labels" else TARGET,
+        "color": _ON_BRIGHT if scene.is_bright else _LABEL,
         "size": 9 if role == "labels" else 11,
     }
     arguments = {

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from napari_yoru_explain.core.detections import Detection
-from napari_yoru_explain.core.frames import Frame
+from napari_yoru_explain.core.frames import Frame, shape_of
 from napari_yoru_explain.core.settings import DetectorOptions
 from napari_yoru_explain.sources.project import model_file
 
@@ -37,11 +37,12 @@ class Model:
         self.seconds_per_pass = min(self.seconds_per_pass, time.perf_counter() - start)
         return found
 
-    def warm_up(self, shape: tuple[int, int]) -> None:
+    def warm_up(self, frame: Frame) -> None:
         """Do now what the first map would otherwise wait for."""
         from napari_yoru_explain.engines.incremental.engine import graph_of
         from napari_yoru_explain.runs import figures, header, running  # noqa: F401
 
-        self.is_fast = graph_of(self.get(), shape) is not None
+        self.is_fast = graph_of(self.get(), shape_of(frame)) is not None
+        self.detect(frame)
         header.software()
         figures.as_written()

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -10,6 +12,7 @@ from psygnal import Signal
 
 from napari_yoru_explain.core.boxes import contains
 from napari_yoru_explain.core.detections import Detection, found_again
+from napari_yoru_explain.core.errors import ExplainError
 from napari_yoru_explain.core.frames import Flip
 from napari_yoru_explain.core.settings import DetectorOptions, Settings
 from napari_yoru_explain.runs.event import Event
@@ -56,6 +59,13 @@ class Scene:
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # napari copies a layer's metadata with the layer
+
+    @cached_property
+    def is_bright(self) -> bool:
+        """Whether dark text reads better on it than white."""
+        with suppress(ExplainError):
+            return bool(np.median(self.frames.read(self.index)[::8, ::8]) > 125)
+        return False
 
     @property
     def table(self) -> DetectionTable:

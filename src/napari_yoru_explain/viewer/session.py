@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -52,11 +53,18 @@ class Session:
         self._searched_by: WeakKeyDictionary[Scene, Model | None] = WeakKeyDictionary()
         self._frames: tuple[Any, Frames] | None = None
         self._compared: Any = None
-        self.stage.scene_changed.connect(self.follow_stage)
+        self.closing = ExitStack()
+        """What is undone when the dock is closed."""
+        self.closing.callback(self._let_go)
+        self.listen(self.stage.scene_changed, self.follow_stage)
 
-    def close(self, *_: object) -> None:
+    def listen(self, signal: Any, slot: Callable[..., object]) -> None:
+        """For the signals of the viewer and its stage, which outlive the dock."""
+        signal.connect(slot)
+        self.closing.callback(signal.disconnect, slot)
+
+    def _let_go(self) -> None:
         self.jobs.close()
-        self.stage.scene_changed.disconnect(self.follow_stage)
         self._listen_to(None)
         if self.stage.viewer is not None:
             self.stage.pointer.set_tool(None)
@@ -143,7 +151,8 @@ class Session:
                 self._detect_here(scene, model)
             if self._compared != (now := (scene, model, scene.file, scene.flip)):
                 self._compared = now
-                self.stage.show_boxes(scene)
+                # Later, since a reader may be about to add that layer.
+                self.jobs.post(partial(self.stage.show_boxes, scene))
                 work = partial(self._acquaint, model, scene.frames.flipped(scene.flip), scene.file)
                 self.jobs.latest("acquaint", work, partial(self._on_compared, now))
         self.changed.emit()
@@ -152,7 +161,7 @@ class Session:
     def _acquaint(model: Model, frames: Frames, file: DetectionTable | None) -> Any:
         from napari_yoru_explain.runs.agreement import agreement
 
-        model.warm_up(frames.shape_of(0))
+        model.warm_up(frames[0])
         return None if file is None else agreement(model.get(), frames, file)
 
     def _on_compared(self, asked: Any, compared: Any) -> None:

@@ -151,9 +151,9 @@ class Stage:
         if self.base(scene) is None:
             return
         present = {part.name for _, part in self.parts(scene) if part.maps is maps}
-        for name in maps.names:
-            if name not in present:
-                self.add(scene, layers.map_layer(scene, maps, name))
+        missing = [name for name in maps.names if name not in present]
+        if added := [self.add(scene, layers.map_layer(scene, maps, name)) for name in missing]:
+            self.viewer.layers.selection.active = added[0]
         self._only(scene, maps)
 
     def show_extra(self, scene: Scene, layer_data: LayerData) -> None:
@@ -187,6 +187,7 @@ class Stage:
         part = part_of(layer.metadata)
         if part is None:
             return
+        layer.editable = part.role not in ("labels", "detections")
         if part.maps is not None:
             layer.colorbar.visible = part.name != "lost_fraction"
             layer.events.visible.connect(self._on_visible)

@@ -1,10 +1,9 @@
 """The dock widget."""
 
-from collections.abc import Callable
-from functools import partial
 from importlib import import_module
 from typing import Any
 
+from qtpy.QtCore import QEvent
 from qtpy.QtWidgets import QApplication, QScrollArea, QTabWidget, QVBoxLayout, QWidget
 
 from napari_yoru_explain.viewer.explainer import Explainer
@@ -43,11 +42,16 @@ class ExplainWidget(QWidget):
         layout.addWidget(self.tabs, 1)
         layout.addWidget(self.status)
         self.setMinimumWidth(340)
-        unbind = bind_keys(session, self.explainer)
-        self.destroyed.connect(partial(_let_go, session, unbind))
+        bind_keys(session, self.explainer)
+        self.destroyed.connect(lambda *_: session.closing.close())
         QApplication.instance().aboutToQuit.connect(session.jobs.close)
         session.follow_stage()
         self.inputs.list_sources()
+
+    def changeEvent(self, event: Any) -> None:
+        """Closing the dock takes the widget out of it."""
+        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
+            self.session.closing.close()
 
     def panel(self, title: str) -> Any:
         area = self.tabs.widget(list(_TABS).index(title))
@@ -55,8 +59,3 @@ class ExplainWidget(QWidget):
             module = import_module(f"{__package__}.panels.{title.lower()}")
             area.setWidget(getattr(module, f"{title}Panel")(self.session, self.explainer))
         return area.widget()
-
-
-def _let_go(session: Session, unbind: Callable[[], None], *_: object) -> None:
-    unbind()
-    session.close()

@@ -72,7 +72,7 @@ class CheckPanel(Panel):
         )
         for text in (self.verdict, self.effects, self.background):
             text.hide()
-        session.stage.sources_changed.connect(self._list_layers)
+        session.listen(session.stage.sources_changed, self._list_layers)
         self._list_layers()
 
     def _paintable(self) -> list[Any]:

@@ -63,8 +63,8 @@ class FindPanel(Panel):
         self.timeline, self.table = Timeline(session), DetectionsView(session)
         self.table.setToolTip(tip(keys.HELP))
         self.legend = QLabel(textFormat=Qt.TextFormat.RichText, wordWrap=True)
-        self.classes = _choice("Only this class.", "any class")
-        self.status = _choice("Only this status.", "any status", "unexplained", *STATUSES[1:])
+        self.classes = _choice("Only this class.", "class")
+        self.status = _choice("Only this status.", "status", "unexplained", *STATUSES[1:])
         self.limits = {
             "min_confidence": _entry("min_confidence", "from", 46),
             "max_confidence": _entry("max_confidence", "to", 46),
@@ -156,7 +156,7 @@ class FindPanel(Panel):
         if [*names.values()] != [self.classes.itemText(i) for i in range(1, self.classes.count())]:
             chosen = self.classes.currentText()
             self.classes.clear()
-            self.classes.addItems(["any class", *names.values()])
+            self.classes.addItems(["class", *names.values()])
             self.classes.setCurrentText(chosen)
         rows = self._rows(listing)
         self.table.rows.show(listing, rows)

@@ -20,7 +20,8 @@ class Form(widgets.Container):  # type: ignore[type-arg]
     def __init__(self, model: type[Options], names: Iterable[str]) -> None:
         self._fields = {name: model.model_fields[name] for name in names}
         self._offered = {name: list(choices(field)) for name, field in self._fields.items()}
-        super().__init__(widgets=[self._field(*item) for item in self._fields.items()])
+        super().__init__()
+        self.extend([self._field(*item) for item in self._fields.items()])  # this aligns labels
         self.margins = (0, 0, 0, 0)
         self.native.layout().setSpacing(0)
         for index in range(self.native.layout().count()):

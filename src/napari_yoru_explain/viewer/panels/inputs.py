@@ -40,7 +40,9 @@ class InputsPanel(Panel):
         self.options = folded(
             "Model and source options", self.detector_form.native, self.source_form.native
         )
-        self._memory = QSettings("napari-yoru-explain", "napari-yoru-explain")
+        self._memory = QSettings(
+            QSettings.Format.IniFormat, QSettings.Scope.UserScope, "napari-yoru-explain"
+        )
         remembered = {name: self._memory.value(name) or None for name in Installation.model_fields}
         self.detector_form.fill(Installation(**remembered), remembered)
         self._sources: list[Any] = []
@@ -60,7 +62,7 @@ class InputsPanel(Panel):
         self.source_form.changed.connect(self._on_typed)
         self.source.activated.connect(self.guarded(self._on_source_chosen))
         self.model.activated.connect(self.guarded(self._on_model_chosen))
-        session.stage.sources_changed.connect(self.list_sources)
+        session.listen(session.stage.sources_changed, self.list_sources)
         session.scene_changed.connect(self._on_scene)
         session.before_work, session.installation = self._hand_over, self._installation
         session.encoding = lambda: SourceOptions(**self.source_form.values()).encoding

@@ -38,7 +38,7 @@ class MissedPanel(Panel):
         self.lay_out(row(self.wanted, self.draw), self.review, self.list, margin=0)
         self.draw.toggled.connect(self._toggle)
         self.list.itemClicked.connect(self.guarded(self._explain))
-        session.stage.pointer.tool_changed.connect(self._on_tool)
+        session.listen(session.stage.pointer.tool_changed, self._on_tool)
         session.model_loaded.connect(self._reset)
         session.scene_changed.connect(self._reset)
         self._reset()

@@ -24,7 +24,7 @@ class PatchView(QWidget):
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(self.picture)
         layout.addWidget(self.text, 1)
-        session.stage.pointer.map_clicked.connect(self._look_up)
+        session.listen(session.stage.pointer.map_clicked, self._look_up)
         session.changed.connect(self._hide_if_stale)
         self.hide()
 

@@ -26,7 +26,7 @@ class Probe(Panel):
         self._subject: tuple[Any, Any, Any] | None = None
         self.switch.toggled.connect(self.guarded(self._toggle))
         session.scene_changed.connect(self._switch_off)
-        session.stage.pointer.tool_changed.connect(self._on_tool)
+        session.listen(session.stage.pointer.tool_changed, self._on_tool)
 
     def _switch_off(self) -> None:
         self.switch.setChecked(False)

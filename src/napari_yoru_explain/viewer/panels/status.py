@@ -19,7 +19,7 @@ class StatusPanel(Panel):
         self.stage = label()
         self.running = row(self.bar, self.cancel)
         self.lay_out(self.running, self.stage, self.message, margin=0)
-        self._title, self._start = "", 0.0
+        self._title, self._seen = "", list[tuple[float, float]]()
         session.said.connect(self.say)
         session.jobs.failed.connect(self.warn)
         session.jobs.started.connect(self._on_started)
@@ -38,7 +38,7 @@ class StatusPanel(Panel):
         self.say(text, "border-left: 3px solid #e5484d; padding-left: 4px")
 
     def _on_started(self, title: str) -> None:
-        self._title, self._start = title, time.monotonic()
+        self._title, self._seen = title, []
         self.bar.setValue(0)
         self.stage.setText(title)
         self.say("")
@@ -47,9 +47,11 @@ class StatusPanel(Panel):
 
     def _on_progress(self, stage: str, fraction: float) -> None:
         self.bar.setValue(round(_STEPS * fraction))
-        spent, left = time.monotonic() - self._start, ""
-        if fraction > 0 and spent > 1:
-            left = f", {duration(spent * (1 - fraction) / fraction)} left"
+        now, left = time.monotonic(), ""
+        self._seen.append((now, fraction))
+        then, before = self._seen[len(self._seen) // 3]  # the start is slower than the rest
+        if fraction > before and now - then > 0.7:
+            left = f", {duration((now - then) * (1 - fraction) / (fraction - before))} left"
         self.stage.setText(f"{self._title} ({stage}){left}")
 
     def _on_ended(self, cancelled: bool) -> None:

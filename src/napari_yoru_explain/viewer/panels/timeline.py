@@ -40,7 +40,7 @@ class Timeline(pg.PlotWidget):
         self.getViewBox().sigResized.connect(self._paint)
         session.scene_changed.connect(self._fit)
         session.changed.connect(self._mark)
-        session.stage.viewer.events.theme.connect(self._colour)
+        session.listen(session.stage.viewer.events.theme, self._colour)
         self._colour()
         self._fit()
 
