@@ -73,7 +73,8 @@ def demo(*words: str) -> None:
 def test(*words: str) -> None:
     set_up(*QT_PACKAGES.split(), *["xvfb", "xauth"] * (not HAS_SCREEN))
     screen = [] if HAS_SCREEN else ["xvfb-run", "-a", "-s", "-screen 0 1366x768x24"]
-    call(*screen, PROGRAMS / "python", "-m", "pytest", *words)
+    os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # two test processes share the cores
+    call(*screen, PROGRAMS / "python", "-m", "pytest", "-n", "2", "--dist", "loadfile", *words)
 
 
 def lint() -> None:

@@ -9,7 +9,7 @@ from napari_yoru_explain import ExplainError, load_detector, open_frames, open_r
 from napari_yoru_explain.viewer.reader import get_reader
 from tests.support.command import tables
 from tests.support.families import flies
-from tests.support.viewer import PLUGIN
+from tests.support.viewer import PLUGIN, wait_for
 
 
 def save(user, path):
@@ -92,10 +92,11 @@ def test_any_image_layer_can_be_the_source(user, model_file, tmp_path, kind):
         "uint16": (grey.astype(np.uint16) * 257, grey),
     }[kind]
     layer = user.viewer.add_image(data, scale=(2, 2), translate=(10, 0))
-    if kind == "uint16":
-        layer.contrast_limits = 0, 65535
     user.widget.explainer.folder = tmp_path / "runs"
     user.widget.inputs.use_model(model_file("yolov8"))
+    if kind == "uint16":
+        layer.contrast_limits = 0, 65535
+        wait_for(lambda: "0 to 65535" in user.scene.frames.conversion)
     user.wait()
     wanted = load_detector(model_file("yolov8")).detect(seen)[0]
     assert user.scene.boxes(0)[0].box == wanted.box

@@ -42,6 +42,8 @@ def layers_for_napari(scene: Scene) -> list[LayerData]:
 class Stage:
     scene_changed = Signal()
     sources_changed = Signal()
+    pixels_changed = Signal()
+    """The data or the contrast of a layer that we did not open."""
 
     def __init__(self, viewer: Any) -> None:
         self._viewer = weakref.ref(viewer)
@@ -91,7 +93,12 @@ class Stage:
                     self.viewer.layers.remove(old)
             scene = self._foreign[layer] = Scene(Source(LayerFrames(layer)))
             scene.index = self._frame_of(scene)
+            layer.events.data.connect(self._on_pixels)
+            layer.events.contrast_limits.connect(self._on_pixels)
         return scene
+
+    def _on_pixels(self) -> None:
+        self.pixels_changed.emit()
 
     def use(self, scene: Scene | None) -> None:
         """Work on this scene, and put the layers of the others out of sight."""

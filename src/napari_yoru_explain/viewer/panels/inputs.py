@@ -57,12 +57,13 @@ class InputsPanel(Panel):
         grid.addWidget(self.locate, 2, 1, 1, 2)
 
         self._typing = QTimer(self, singleShot=True, interval=_TYPING_MS)
-        self._typing.timeout.connect(self.guarded(self._apply_options))
+        self._typing.timeout.connect(self.guarded(self._hand_over))
         self.detector_form.changed.connect(self._on_typed)
         self.source_form.changed.connect(self._on_typed)
         self.source.activated.connect(self.guarded(self._on_source_chosen))
         self.model.activated.connect(self.guarded(self._on_model_chosen))
         session.listen(session.stage.sources_changed, self.list_sources)
+        session.listen(session.stage.pixels_changed, self._on_typed)
         session.scene_changed.connect(self._on_scene)
         session.before_work, session.installation = self._hand_over, self._installation
         session.encoding = lambda: SourceOptions(**self.source_form.values()).encoding
