@@ -33,12 +33,12 @@ from napari_yoru_explain.engines.plain import PlainEngine
 
 log = logging.getLogger(__name__)
 
-_MEMORY = 650e6  # bytes for stored activations; batches need the rest of 1 GB
+_MEMORY = 500e6  # bytes for stored activations; batches need the rest of 1 GB
 _SET_UP_PASSES = 8  # tracing, the unchanged frame and the audit, in plain passes
 _MARGIN = 0.04  # how far boxes may move, as a share of their size, before the windows are widened
 _MAX_CHUNK = 512
 _MAX_BATCH = 32
-_BATCH_BYTES = 8e6  # a batch's largest window; more would fall out of the processor's cache
+_BATCH_BYTES = 28e6  # the largest windows of all lanes; more would fall out of the cache
 _BATCH_COST = 2e10  # multiplications; bounds the wait for a partial map or for Cancel
 _MAX_CONTENDERS = 1500
 
@@ -99,20 +99,22 @@ class IncrementalEngine:
         near_share, whole_share = (self._share(edits, one, nms) for one in (near, everything))
         to_widen: list[int] = []
         unproved: list[int] = []
+        untried, tried = set(order), 0
 
         def first_tries() -> Iterator[_Job]:
-            done, scope = 0, near
-            while done < len(order):
-                # Stop trying what fails so often that it costs more than it saves.
-                if done >= 32 and len(unproved) / done > 1 - whole_share:
-                    unproved.extend(order[done:])
-                    return
-                if nms and (len(to_widen) + 1) / (done + 32) > 1 - near_share / whole_share:
+            planned, scope = 0, near
+            while planned < len(order):
+                if nms and (len(to_widen) + 1) / (tried + 32) > 1 - near_share / whole_share:
                     scope = everything
                 # Small at first, for an early picture; then large, to batch like windows.
-                chunk = order[done : done + min(max(8, 4 * done), _MAX_CHUNK)]
-                done += len(chunk)
-                yield from self._batches(edits, chunk, scope, nms)
+                chunk = order[planned : planned + min(max(8, 4 * planned), _MAX_CHUNK)]
+                planned += len(chunk)
+                for job in self._batches(edits, chunk, scope, nms):
+                    # Stop trying what fails so often that it costs more than it saves.
+                    if tried >= len(order) / 16 + 4 and len(unproved) / tried > 1 - whole_share:
+                        return
+                    untried.difference_update(job.indices)
+                    yield job
 
         def second_tries() -> Iterator[_Job]:
             for start in range(0, len(to_widen), _MAX_CHUNK):
@@ -122,15 +124,15 @@ class IncrementalEngine:
 
         for jobs in (first_tries(), second_tries()):
             for job, outcomes in side_by_side(partial(self._batch, edits, nms), jobs):
-                finished = []
+                finished, tried = [], tried + len(outcomes)
+                retry = unproved if job.scope is everything else to_widen
                 for index, outcome in zip(job.indices, outcomes, strict=True):
                     if isinstance(outcome, Outcome):
                         finished.append((index, outcome))
                     else:
-                        (to_widen if outcome and job.scope is not everything else unproved).append(
-                            index
-                        )
+                        (retry if outcome else unproved).append(index)
                 yield finished
+        unproved += [index for index in order if index in untried]
         self.fell_back.update(unproved)
         yield from self.plain.run(edits, unproved, nms=nms)
 
@@ -170,7 +172,8 @@ class IncrementalEngine:
         costs, sizes = self._costs(self._on_canvas(edits.rects[chunk]), scope, nms)
         nodes = [self.graph.nodes[index] for index in self.graph.ancestors(self.search.maps.scores)]
         largest = (sizes.prod(2).max(1) * [4 * n.shape[1] if n.is_map else 0 for n in nodes]).max()
-        fitting = min(_BATCH_BYTES / max(largest, 1), _BATCH_COST / max(costs.sum(0).max(), 1))
+        room = _BATCH_BYTES / max(lane_count(), 2)
+        fitting = min(room / max(largest, 1), _BATCH_COST / max(costs.sum(0).max(), 1))
         rounds = math.ceil(len(chunk) / np.clip(fitting, 1, _MAX_BATCH) / lane_count())
         limit = math.ceil(len(chunk) / rounds / lane_count())
         weights = np.array([node.cost for node in nodes])
