@@ -44,7 +44,8 @@ class Request(NamedTuple):
 
     @classmethod
     def from_columns(cls, row: Mapping[str, Any]) -> "Request":
-        return cls(row["event_id"], row["video_id"], int(row["frame_index"]), detection_of(row))
+        which = str(row["event_id"]), row["video_id"], int(row["frame_index"])
+        return cls(*which, detection_of(row))
 
 
 def detection_columns(detection: Detection) -> dict[str, Any]:

@@ -60,7 +60,7 @@ def patch_picture(
     (number, rect), frame = found, check_frame(event, frames)
     outcome, box = outcome_of(event, number), event.detection.box
     frame[rect.slices] = baseline(frame, settings)(rect, number)
-    around = Box(*np.minimum(box[:2], rect[:2]), *np.maximum(box[2:], rect[2:]))
+    around = Box(*np.fmin(box[:2], rect[:2]), *np.fmax(box[2:], rect[2:]))
     view = around.scaled(1.2).pixels(shape_of(frame))
     gain = side / max(view.shape)
     size = [max(round(gain * one), 1) for one in view.shape[::-1]]

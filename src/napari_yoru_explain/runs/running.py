@@ -91,11 +91,11 @@ class Run:
     def take_up(self, folder: Path) -> list[Event]:
         """Make pending whatever the folder asks for and lacks, and give the events that it has."""
         try:
-            planned = objects(SavedRun.open(folder).header.config["events"])
+            planned = SavedRun.open(folder).header.config["events"][:]
             requests = [Request.from_columns(row) for row in planned]
             for request in requests:
                 self.sources[request.video_id]
-        except (KeyError, TypeError, ValueError) as error:
+        except (KeyError, TypeError, ValueError, OverflowError) as error:
             raise bad_data(f"{folder / 'config.json'} has a damaged list of events.") from error
         now = Header.new(self.detector, self.header.settings)
         self.writer, finished = RunWriter.reopen(folder)
@@ -109,7 +109,9 @@ class Run:
         done = {event.row["event_id"] for event in finished}
         self.pending = deque(request for request in requests if request.event_id not in done)
         self.unsaved = []
-        self.checked = bool(finished) and manifest["identity_check"].get("status") != "failed"
+        self.checked = (
+            bool(finished) and self.header.part("identity_check").get("status") != "failed"
+        )
         self._open_cache(folder)
         return finished
 

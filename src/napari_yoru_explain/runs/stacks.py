@@ -2,6 +2,7 @@
 
 import json
 import os
+import struct
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -13,14 +14,18 @@ import tifffile
 from numpy.typing import NDArray
 
 from napari_yoru_explain.core.errors import bad_data, reading
+from napari_yoru_explain.core.vocabulary import METHOD_NAMES
 from napari_yoru_explain.runs.event import DAMAGED_NPZ, Event, read_array
 from napari_yoru_explain.runs.header import Header, settings_of
 from napari_yoru_explain.runs.reading import SavedRun
-from napari_yoru_explain.runs.schema import STACK_KIND
+from napari_yoru_explain.runs.schema import RESULT_COLUMNS, STACK_KIND
+
+# tifffile lets through whatever a damaged tag leads to.
+_DAMAGED = (*DAMAGED_NPZ, ArithmeticError, LookupError, TypeError, struct.error)
 
 
 def _description(path: Path) -> dict[str, Any] | None:
-    with reading(path, *DAMAGED_NPZ):
+    with reading(path, *_DAMAGED):
         if path.suffix.lower() == ".npz":
             text = read_array(path, "stack_json")
             content = None if text is None else json.loads(str(text))
@@ -43,22 +48,32 @@ def open_stack(path: str | os.PathLike[str]) -> SavedRun:
         raise bad_data(f"{path} is no stack of maps from this program.")
     header = Header(content, content, settings_of(content, path))
     plane = _npz_plane if path.suffix.lower() == ".npz" else _tiff_plane
-    with reading(path, KeyError, TypeError):
-        names, rows = list(content["maps"]), [dict(row) for row in content["events"]]
+    with reading(path, KeyError, TypeError, ValueError, OverflowError):
+        names, rows = list(content["maps"]), [_row(dict(row)) for row in content["events"]]
     events = [
         Event(row, _Planes(names, partial(plane, path, names, i))) for i, row in enumerate(rows)
     ]
     return SavedRun(path.parent, header, events)
 
 
+def _row(saved: dict[str, Any]) -> dict[str, Any]:
+    row = {
+        name: None if saved.get(name) is None else kind(saved[name])
+        for name, kind in RESULT_COLUMNS.items()
+    }
+    if row["method"] not in METHOD_NAMES or row["status"] != "ok" or saved["frame_index"] < 0:
+        raise ValueError("its list of maps is damaged")
+    return row
+
+
 def _tiff_plane(path: Path, names: list[str], index: int, name: str) -> NDArray[Any]:
-    with reading(path, IndexError, *DAMAGED_NPZ), tifffile.TiffFile(path) as tiff:
+    with reading(path, *_DAMAGED), tifffile.TiffFile(path) as tiff:
         return tiff.asarray(key=len(tiff.pages) // len(names) * names.index(name) + index)
 
 
 def _npz_plane(path: Path, names: list[str], index: int, name: str) -> NDArray[Any]:
     with (
-        reading(path, KeyError, *DAMAGED_NPZ),
+        reading(path, *_DAMAGED),
         zipfile.ZipFile(path) as archive,
         archive.open(f"{name}.npy") as member,
     ):

@@ -18,7 +18,7 @@ _MAX_JSON_BYTES = 500_000_000
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    with reading(path, json.JSONDecodeError, RecursionError):
+    with reading(path, ValueError, RecursionError):
         if path.stat().st_size > _MAX_JSON_BYTES:
             raise bad_data(f"{path} is larger than the limit of 500 MB for a JSON file.")
         content = json.loads(path.read_text("utf-8-sig"))

@@ -13,6 +13,8 @@ from napari_yoru_explain.core.boxes import Shape
 from napari_yoru_explain.core.errors import bad_data
 from napari_yoru_explain.core.frames import Flip, Frame
 
+MAX_ABSENT_FRAMES = 10_000_000
+
 
 class Frames(Sequence[Frame]):
     """B,G,R frames, counted from 0 in decoding order and flipped as `flip` says."""
@@ -73,6 +75,10 @@ class AbsentFrames(Frames):
     kind = name = "absent"
 
     def __init__(self, count: int, shape: Shape, reason: str) -> None:
+        if count > MAX_ABSENT_FRAMES:
+            raise bad_data(
+                f"{reason} Without it, maps are shown on at most {MAX_ABSENT_FRAMES:,} frames."
+            )
         self.count_of_frames, self.shape, self.reason = count, shape, reason
 
     def __len__(self) -> int:
