@@ -1,7 +1,7 @@
 """Explain one detection by the method that the settings name."""
 
 from collections.abc import Generator, Mapping
-from typing import Any
+from typing import Any, cast
 
 from napari_yoru_explain.core.detections import Detection
 from napari_yoru_explain.core.errors import ExplainError, as_explain_error
@@ -49,31 +49,29 @@ def occlusion(
     detector: Detector, frame: Frame, detection: Detection | int, settings: AnySettings = None
 ) -> OcclusionMap:
     """The occlusion map of a detection (or of its number in the detector's order) on a frame."""
-    result = finish(explain_steps(detector, frame, detection, _by(settings, "occlusion")))
-    assert isinstance(result, OcclusionMap)
-    return result
+    return cast(OcclusionMap, _by("occlusion", detector, frame, detection, settings))
 
 
 def gradcam(
     detector: Detector, frame: Frame, detection: Detection | int, settings: AnySettings = None
 ) -> GradientMap:
     """The Grad-CAM map of a detection."""
-    result = finish(explain_steps(detector, frame, detection, _by(settings, "gradcam")))
-    assert isinstance(result, GradientMap)
-    return result
+    return cast(GradientMap, _by("gradcam", detector, frame, detection, settings))
 
 
 def odam(
     detector: Detector, frame: Frame, detection: Detection | int, settings: AnySettings = None
 ) -> GradientMap:
     """The map of gradient times activation, cell by cell, of a detection."""
-    result = finish(explain_steps(detector, frame, detection, _by(settings, "odam")))
-    assert isinstance(result, GradientMap)
-    return result
+    return cast(GradientMap, _by("odam", detector, frame, detection, settings))
 
 
-def _by(settings: AnySettings, method: str) -> Settings:
-    return as_settings(settings).but(method=method)
+def _by(
+    method: str, detector: Detector, frame: Frame, detection: Detection | int, settings: AnySettings
+) -> Explanation:
+    return finish(
+        explain_steps(detector, frame, detection, as_settings(settings).but(method=method))
+    )
 
 
 def check_map(detector: Detector, frame: Frame, result: Explanation, **options: Any) -> Validity:

@@ -109,6 +109,11 @@ class Event:
     def map_names(self) -> tuple[str, ...]:
         return ("delta_map", "lost_fraction") if self.row["method"] == "occlusion" else ("cam",)
 
+    @property
+    def lost(self) -> int:
+        """How many of its patches have no score."""
+        return int((self.row.get("n_perturbations") or 0) - (self.row.get("n_counted") or 0))
+
     def array(self, name: str) -> NDArray[Any] | None:
         """None if the map file has no such array."""
         content = self.content

@@ -67,6 +67,8 @@ def draw_map(axes: Any, event: Event, frame: Frame | None, view: Rect, limit: fl
     picture = scale.over(ground, values, limit)
     if frame is None:
         picture[np.isnan(values)] = rgb_of(_NOT_SCORED)
+    elif event.lost:
+        picture = SCALES["lost_fraction"].over(picture, event.map("lost_fraction")[view.slices], 1)
     draw_picture(axes, event, picture, view)
 
 

@@ -30,6 +30,7 @@ def caption(event: Event, header: Header) -> str:
             f"stride {size_text(settings.stride)} px",
             f"identity mode {row.get('identity_mode')}",
         ]
+        parts += [f"{counted(event.lost, 'patch')} with no score (green)"] * bool(event.lost)
     else:
         parts += [f"layer {row.get('gradcam_layer')}"]
     notes = (row.get("candidate_reason"), row.get("message"))
@@ -85,7 +86,8 @@ def one_line(event: Event) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    ending = "" if count == 1 else "es" if noun.endswith("ch") else "s"
+    return f"{count:,} {noun}{ending}"
 
 
 def duration(seconds: float) -> str:

@@ -102,11 +102,15 @@ def regions_figure(
 def mistakes_figure(mistakes: Sequence["Mistake"], frames: Frames) -> Figure:
     counts = Counter[str](one.kind for one in mistakes)
     kinds = ("miss", "false_alarm", "wrong_class")
-    figure = _figure(10, 4.6, f"{counted(len(mistakes), 'mistake')} on {frames.name}, worst first.")
-    grid = figure.add_gridspec(2, 1 + _WORST // 2)
+    text = f"{counted(len(mistakes), 'mistake')} on {frames.name}, worst first."
+    lines = 1 + (len(mistakes) > _WORST // 2)
+    figure = _figure(10, 0.4 + 2.2 * lines, text)
+    grid = figure.add_gridspec(lines, 1 + _WORST // 2)
     bars = figure.add_subplot(grid[:, 0])
     words = [kind.replace("_", "\n") for kind in kinds]
     bars.bar_label(bars.bar(words, [counts[kind] for kind in kinds], color=_CHANCE), fontsize=8)
+    bars.set_yticks([])
+    bars.margins(y=0.12)
     _name(bars, "Mistakes")
     for place, one in enumerate(mistakes[:_WORST]):
         axes = figure.add_subplot(grid[place // (_WORST // 2), 1 + place % (_WORST // 2)])
@@ -158,8 +162,9 @@ def across_figure(name: str, header: Header, arrays: Values, rows: Sequence[Valu
         axes.plot(*_shares(own), ".")
     axes.plot(*_shares(flagged), "o", color=_MAP, mfc="none", ms=9)
     axes.set_ylim(-0.05, 1.05)
+    axes.locator_params("x", integer=True)
     title = f"The background carries the score in {counted(len(flagged), 'event')} (circled)"
-    _name(axes, title, "frame", "share of the effect outside the box")
+    _name(axes, title, "frame", "share of the effect\noutside the box")
     return figure
 
 

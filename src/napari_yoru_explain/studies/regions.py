@@ -105,9 +105,8 @@ def measure_regions(
 def region_line(row: Mapping[str, Any]) -> str:
     if not row["delta"] > -np.inf:
         return f"{row['region']}: not scored ({row['status']})."
-    text = (
-        f"{row['region']}: Δ {row['delta']:.3g}, {1000 * row['delta_per_pixel']:.2g} per 1,000 px"
-    )
+    density = f"{1000 * row['delta_per_pixel']:.2g} per 1,000 px"
+    text = f"{row['region']}: Δ {row['delta']:.3g} ({density})"
     scored = row["n_random"] - row["n_random_lost"]
     if not scored:
         return f"{text}; no random place has a score."

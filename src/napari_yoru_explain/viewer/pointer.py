@@ -8,7 +8,7 @@ import numpy as np
 from psygnal import Signal
 
 from napari_yoru_explain.core.boxes import Box
-from napari_yoru_explain.runs.wording import legend, number
+from napari_yoru_explain.runs.wording import counted, legend, number
 from napari_yoru_explain.viewer.layers import from_layer
 
 if TYPE_CHECKING:
@@ -114,6 +114,7 @@ class Pointer:
                 and "cam" not in event.map_names
             ):
                 lines.append("The noop control failed.")
+            lines += [f"Green: {counted(event.lost, 'patch')} with no score"] * bool(event.lost)
             if self._position is not None:
                 values = {
                     _NAMES[part.name]: layer.data.value(layer.world_to_data(self._position))

@@ -27,6 +27,8 @@ class Form(widgets.Container):  # type: ignore[type-arg]
         for index in range(self.native.layout().count()):
             if row := self.native.layout().itemAt(index).widget().layout():
                 row.setContentsMargins(0, 1, 0, 1)
+                name = row.itemAt(0).widget()  # it was measured without napari's wider font
+                name.setMinimumWidth(round(1.2 * name.minimumWidth()))
 
     def _field(self, name: str, field: FieldInfo) -> Any:
         details: dict[str, Any] = {"name": name, "label": field.title}

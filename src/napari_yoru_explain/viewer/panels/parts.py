@@ -88,7 +88,7 @@ class Panel(QWidget):
         layout.setSpacing(4)
         for widget in widgets:
             layout.addWidget(widget, int(widget is stretch))
-        if stretch is None:
+        if stretch is None and margin:  # a tab, and not a part of one
             layout.addStretch()
 
     def guarded(self, action: Callable[[], object]) -> Callable[..., None]:
