@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from napari_yoru_explain import Detection, ExplainError, Settings, Status, load_detector, occlusion
+from napari_yoru_explain.core.baselines import baseline
 from napari_yoru_explain.core.boxes import Box, Rect
 from napari_yoru_explain.core.opencv import cv2
 from napari_yoru_explain.engines.following import Target, match
-from napari_yoru_explain.methods.baselines import baseline
 from tests.support.toys import BLACK, LEFT, RIGHT, Toy, light, two_squares
 
 WHOLE = BLACK | {"region": "full"}

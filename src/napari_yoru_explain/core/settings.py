@@ -4,7 +4,7 @@ import codecs
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -17,6 +17,7 @@ from pydantic import (
 )
 from pydantic.fields import FieldInfo
 
+from napari_yoru_explain.core.baselines import BASELINES
 from napari_yoru_explain.core.errors import bad_setting
 from napari_yoru_explain.core.frames import MAX_FRAME_SIDE, Flip
 from napari_yoru_explain.core.vocabulary import IdentityMode, Method, ScoreType
@@ -55,7 +56,10 @@ def _encoding(value: str) -> str:
 _Side = Annotated[int, Field(ge=1, le=MAX_FRAME_SIDE)]
 Size = Annotated[tuple[_Side, _Side], BeforeValidator(_height_and_width)]
 Colour = Annotated[str, AfterValidator(_colour)]
-Baseline = Literal["constant", "image_mean", "patch_mean", "blur", "noise"]
+if TYPE_CHECKING:
+    BaselineName = str
+else:
+    BaselineName = Literal[*BASELINES]
 
 
 def setting(default: Any, title: str, description: str, **limits: Any) -> Any:
@@ -107,11 +111,11 @@ class Settings(Options):
     context_scale: float = setting(
         3.0, "Context scale", "How many times the box is enlarged for the context region.", ge=1
     )
-    baseline: Baseline = setting(
+    baseline: BaselineName = setting(
         "constant",
         "Baseline",
-        "What replaces a patch: one colour, the frame's or the patch's mean colour, the blurred "
-        "frame, or random colours. The size of Δ depends on it.",
+        f"What replaces a patch: {', '.join(one.words for one in BASELINES.values())}. "
+        "The size of Δ depends on it.",
     )
     color: Colour = setting("#FF69B4", "Colour", "Colour of the constant baseline, as '#RRGGBB'.")
     sigma: float = setting(
@@ -186,8 +190,9 @@ class Settings(Options):
     @property
     def baseline_text(self) -> str:
         """The baseline with its parameter, as layer names and captions give it."""
-        detail = {"constant": self.color, "blur": f"σ {self.sigma:g}", "noise": f"seed {self.seed}"}
-        return f"{self.baseline} {detail.get(self.baseline, '')}".strip()
+        kind = BASELINES[self.baseline]
+        value = str(getattr(self, kind.setting, "")).removesuffix(".0")
+        return " ".join(filter(None, (self.baseline, kind.symbol, value)))
 
     @property
     def score_text(self) -> str:

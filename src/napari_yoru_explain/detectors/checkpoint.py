@@ -83,6 +83,12 @@ def saved_network(checkpoint: Any) -> Shell | None:
     return checkpoint if isinstance(checkpoint, Shell) else None
 
 
+def network_class(checkpoint: Any) -> str:
+    """The name that a YOLO checkpoint's network was pickled under; empty for other files."""
+    network = saved_network(checkpoint)
+    return network.name if network else ""
+
+
 def build_module(shell: Shell, resolve: Resolver, path: Path) -> Any:
     """Make real modules from a tree of shells. `resolve` gives the class for a pickled name."""
     built: dict[int, nn.Module] = {}

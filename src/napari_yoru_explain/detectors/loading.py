@@ -1,7 +1,9 @@
 """Recognise a model by its content and load it."""
 
 import os
+import pkgutil
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +18,11 @@ from napari_yoru_explain.core.errors import (
 )
 from napari_yoru_explain.core.files import sha256
 from napari_yoru_explain.core.settings import DetectorOptions
-from napari_yoru_explain.detectors import black_box
+from napari_yoru_explain.detectors import black_box, families
 from napari_yoru_explain.detectors.base import Detector, ModelInfo
 from napari_yoru_explain.detectors.checkpoint import (
     damaged,
     read_checkpoint,
-    saved_network,
     unsupported,
 )
 
@@ -53,7 +54,6 @@ def load_detector(
 
 
 def _load(path: Path, info: ModelInfo) -> Detector:
-    """Each family's library is imported only when a file needs it."""
     keep_triton_from_crashing()
     with path.open("rb") as file:
         is_onnx = file.read(1) == b"\x08"  # the tag of an ONNX model's first field, its version
@@ -62,28 +62,12 @@ def _load(path: Path, info: ModelInfo) -> Detector:
         from napari_yoru_explain.detectors.bridge import yoru_black_box
 
         return yoru_black_box(info)
-    if is_onnx:
-        from napari_yoru_explain.detectors.onnx_export import OnnxExport
-
-        return OnnxExport(info)
-    if isinstance(checkpoint, dict) and "model_state_dict" in checkpoint:
-        from napari_yoru_explain.detectors.torchvision_models import load_torchvision
-
-        return load_torchvision(info, checkpoint)
-    network = saved_network(checkpoint)
-    if network is None or not network.name.startswith(("models.", "ultralytics.")):
-        raise unsupported(path, "it holds no YOLOv5, ultralytics or YORU torchvision detector")
-    if network.name.startswith("models."):
-        from napari_yoru_explain.detectors.yolov5 import YoloV5
-
-        return YoloV5(info, network)
-    if network.name.endswith(".RTDETRDetectionModel"):
-        from napari_yoru_explain.detectors.rtdetr import RtDetr
-
-        return RtDetr(info, checkpoint)
-    from napari_yoru_explain.detectors.ultralytics_yolo import UltralyticsYolo
-
-    return UltralyticsYolo(info, checkpoint)
+    for family in pkgutil.iter_modules(families.__path__):
+        module = import_module(f"{families.__name__}.{family.name}")
+        detector: Detector | None = module.load(info, checkpoint)
+        if detector is not None:
+            return detector
+    raise unsupported(path, "it holds no YOLOv5, ultralytics or YORU torchvision detector")
 
 
 def choose_device(wanted: str) -> str:

@@ -33,6 +33,7 @@ from ultralytics.utils import DEFAULT_CFG, ops
 from ultralytics.utils.checks import check_imgsz
 
 MAX_DETECTIONS: int = DEFAULT_CFG.max_det
+RTDETR = "ultralytics.nn.tasks.RTDETRDetectionModel"
 _MODELS = "DetectionModel OBBModel PoseModel RTDETRDetectionModel SegmentationModel"
 
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_yoru_explain.core.baselines import baseline
 from napari_yoru_explain.core.boxes import Floats, Rect
 from napari_yoru_explain.core.frames import Frame
 from napari_yoru_explain.detectors.base import Detector
 from napari_yoru_explain.engines.edits import Edits
-from napari_yoru_explain.methods.baselines import baseline
 from napari_yoru_explain.methods.progress import Progress
 from napari_yoru_explain.methods.scoring import counted_scores, plain_outcomes
 from napari_yoru_explain.methods.subject import Subject

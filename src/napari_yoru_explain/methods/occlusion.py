@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_yoru_explain.core.baselines import baseline, pixel_change
 from napari_yoru_explain.core.boxes import Rect
 from napari_yoru_explain.core.errors import ErrorCode, ExplainError
 from napari_yoru_explain.core.frames import Frame
@@ -17,7 +18,6 @@ from napari_yoru_explain.engines.following import follow
 from napari_yoru_explain.engines.incremental.engine import IncrementalEngine, graph_of
 from napari_yoru_explain.engines.plain import PlainEngine
 from napari_yoru_explain.methods.audit import audit, tolerance
-from napari_yoru_explain.methods.baselines import baseline, pixel_change
 from napari_yoru_explain.methods.occlusion_map import OcclusionMap
 from napari_yoru_explain.methods.progress import Progress
 from napari_yoru_explain.methods.subject import Subject

@@ -4,6 +4,7 @@ from collections.abc import Generator
 
 import numpy as np
 
+from napari_yoru_explain.core.baselines import baseline
 from napari_yoru_explain.core.boxes import Floats, Rect
 from napari_yoru_explain.core.frames import Frame
 from napari_yoru_explain.core.outcomes import Outcome, is_counted
@@ -11,7 +12,6 @@ from napari_yoru_explain.detectors.base import Detector
 from napari_yoru_explain.engines.edits import Edits
 from napari_yoru_explain.engines.following import Target
 from napari_yoru_explain.engines.plain import PlainEngine
-from napari_yoru_explain.methods.baselines import baseline
 from napari_yoru_explain.methods.progress import Progress
 from napari_yoru_explain.methods.subject import Subject
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from napari_yoru_explain.core.baselines import baseline
 from napari_yoru_explain.core.boxes import Box, Rect, RotatedBox
 from napari_yoru_explain.core.frames import Frame, shape_of
 from napari_yoru_explain.core.opencv import cv2
 from napari_yoru_explain.core.outcomes import Outcome, Status
 from napari_yoru_explain.core.settings import Settings
-from napari_yoru_explain.methods.baselines import baseline
 from napari_yoru_explain.runs.event import Event
 from napari_yoru_explain.runs.palette import MOVED, TARGET, rgb_of
 from napari_yoru_explain.runs.reading import check_frame

@@ -9,6 +9,7 @@ from typing import Any
 
 from qtpy.QtWidgets import QCheckBox, QComboBox
 
+from napari_yoru_explain.core.baselines import BASELINES
 from napari_yoru_explain.core.errors import bad_setting
 from napari_yoru_explain.core.settings import Settings, class_number
 from napari_yoru_explain.methods.progress import part_of
@@ -24,10 +25,7 @@ from napari_yoru_explain.viewer.session import Session
 _BASELINES: dict[str, dict[str, Any]] = {
     "colour": {"baseline": "constant"},
     "black": {"baseline": "constant", "color": "#000000"},
-    "blur": {"baseline": "blur"},
-    "image_mean": {"baseline": "image_mean"},
-    "patch_mean": {"baseline": "patch_mean"},
-    "noise": {"baseline": "noise"},
+    **{name: {"baseline": name} for name in sorted(BASELINES) if name != "constant"},
 }
 
 
@@ -70,8 +68,7 @@ class ComparePanel(Panel):
             self.probe,
             heading("Side by side"),
             label("The size of Δ depends on the baseline, so a claim should show more than one."),
-            row(*boxes[:3]),
-            row(*boxes[3:]),
+            *(row(*boxes[start : start + 3]) for start in range(0, len(boxes), 3)),
             self.by_baseline,
             row(self.second, browse),
             self.by_model,

@@ -8,6 +8,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QCheckBox, QLabel, QWidget
 from superqt import QElidingLabel
 
+from napari_yoru_explain.core.baselines import BASELINES
 from napari_yoru_explain.core.errors import bad_data
 from napari_yoru_explain.core.settings import Settings
 from napari_yoru_explain.runs.wording import summary
@@ -99,9 +100,9 @@ class ExplainPanel(Panel):
         """Settings that the method or the baseline ignores are greyed out."""
         fields = {one.name: one for one in (*self.common, *self.rare)}
         occlusion, baseline = fields["method"].value == "occlusion", fields["baseline"].value
-        needs = {"color": "constant", "sigma": "blur", "seed": "noise"}
+        unused = {one.setting for one in BASELINES.values()} - {BASELINES[baseline].setting}
         for name in _OCCLUSION:
-            fields[name].enabled = occlusion and needs.get(name, baseline) == baseline
+            fields[name].enabled = occlusion and name not in unused
         fields["layer"].enabled = not occlusion
         self.session.settings_changed.emit()
 

@@ -23,8 +23,10 @@ from napari_yoru_explain.detectors.checkpoint import class_names, unsupported
 from napari_yoru_explain.detectors.letterbox import Letterbox, network_input
 
 
-def load_torchvision(info: ModelInfo, checkpoint: Mapping[str, Any]) -> Detector:
+def load(info: ModelInfo, checkpoint: Any) -> Detector | None:
     """Build the network that YORU builds, but without downloading a backbone first."""
+    if not (isinstance(checkpoint, dict) and "model_state_dict" in checkpoint):
+        return None
     kind, classes = checkpoint.get("model_type"), int(checkpoint["num_classes"]) + 1
     if kind == "ssd":
         network = detection.ssd300_vgg16(weights=None, weights_backbone=None, num_classes=classes)

@@ -13,11 +13,12 @@ from torch import Tensor
 from napari_yoru_explain.core.boxes import Floats
 from napari_yoru_explain.core.frames import Frame, shape_of
 from napari_yoru_explain.core.vocabulary import ScoreType
-from napari_yoru_explain.detectors.base import ModelInfo, Prediction
+from napari_yoru_explain.detectors.base import Detector, ModelInfo, Prediction
+from napari_yoru_explain.detectors.checkpoint import network_class
 from napari_yoru_explain.detectors.grid import Grid, Head, HeadMaps, Suppression
 from napari_yoru_explain.detectors.heads import PointHead, RotatedHead
 from napari_yoru_explain.detectors.letterbox import Letterbox, network_input
-from napari_yoru_explain.detectors.ultralytics_model import MAX_DETECTIONS, UltralyticsModel
+from napari_yoru_explain.detectors.ultralytics_model import MAX_DETECTIONS, RTDETR, UltralyticsModel
 from napari_yoru_explain.detectors.yolo_layers import head_inputs
 
 # isort: split
@@ -31,6 +32,12 @@ _TASKS = (
     (heads.Pose, " pose", yolo.pose.PosePredictor),
     (heads.Detect, "", yolo.detect.DetectionPredictor),
 )
+
+
+def load(info: ModelInfo, checkpoint: Any) -> Detector | None:
+    name = network_class(checkpoint)
+    is_yolo = name.startswith("ultralytics.") and name != RTDETR
+    return UltralyticsYolo(info, checkpoint) if is_yolo else None
 
 
 class UltralyticsYolo(UltralyticsModel):

@@ -11,15 +11,20 @@ from torch import Tensor
 from napari_yoru_explain.core.boxes import Shape
 from napari_yoru_explain.core.frames import Frame, shape_of
 from napari_yoru_explain.core.vocabulary import ScoreType
-from napari_yoru_explain.detectors.base import ModelInfo, Prediction
+from napari_yoru_explain.detectors.base import Detector, ModelInfo, Prediction
+from napari_yoru_explain.detectors.checkpoint import network_class
 from napari_yoru_explain.detectors.grid import locate_on_grid
 from napari_yoru_explain.detectors.letterbox import Letterbox, network_input
-from napari_yoru_explain.detectors.ultralytics_model import MAX_DETECTIONS, UltralyticsModel
+from napari_yoru_explain.detectors.ultralytics_model import MAX_DETECTIONS, RTDETR, UltralyticsModel
 from napari_yoru_explain.detectors.yolo_layers import head_inputs
 
 # isort: split
 from ultralytics.models.rtdetr import RTDETRPredictor
 from ultralytics.utils import ops
+
+
+def load(info: ModelInfo, checkpoint: Any) -> Detector | None:
+    return RtDetr(info, checkpoint) if network_class(checkpoint) == RTDETR else None
 
 
 class RtDetr(UltralyticsModel):

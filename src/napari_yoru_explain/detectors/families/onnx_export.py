@@ -23,11 +23,6 @@ from napari_yoru_explain.detectors.grid import Grid, Suppression, locate_on_grid
 from napari_yoru_explain.detectors.heads import objectness_scores
 from napari_yoru_explain.detectors.letterbox import Letterbox, corners_from_centres, network_input
 
-with restored(ORT_DISABLE_TELEMETRY="1"):
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
-
 log = logging.getLogger(__name__)
 
 _STRIDES = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32))
@@ -39,8 +34,16 @@ _TASKS = {
 }
 
 
+def load(info: ModelInfo, checkpoint: Any) -> Detector | None:
+    return OnnxExport(info) if checkpoint is None else None
+
+
 class OnnxExport(Detector):
     def __init__(self, info: ModelInfo) -> None:
+        with restored(ORT_DISABLE_TELEMETRY="1"):
+            import onnxruntime
+
+            onnxruntime.disable_telemetry_events()
         assert info.path is not None
         self.path = info.path
         on_gpu = info.device.startswith("cuda")

@@ -15,7 +15,7 @@ from napari_yoru_explain.core.boxes import Shape
 from napari_yoru_explain.core.frames import Frame, shape_of
 from napari_yoru_explain.core.vocabulary import ScoreType
 from napari_yoru_explain.detectors.base import Detector, ModelInfo, Prediction
-from napari_yoru_explain.detectors.checkpoint import Shell, class_names
+from napari_yoru_explain.detectors.checkpoint import Shell, class_names, saved_network
 from napari_yoru_explain.detectors.grid import Grid, Head, HeadMaps, Suppression
 from napari_yoru_explain.detectors.heads import AnchorHead, objectness_scores
 from napari_yoru_explain.detectors.letterbox import Letterbox, corners_from_centres, network_input
@@ -26,6 +26,11 @@ INPUT_SIZE = 640  # whatever size the model was trained at
 _MAX_CANDIDATES = 30_000
 _MAX_DETECTIONS = 1000
 _CLASS_OFFSET = 7680
+
+
+def load(info: ModelInfo, checkpoint: Any) -> Detector | None:
+    network = saved_network(checkpoint)
+    return YoloV5(info, network) if network and network.name.startswith("models.") else None
 
 
 class YoloV5(Detector):

@@ -1,0 +1,84 @@
+"""Make the manual's pictures from the built-in sample: python -m scripts.pictures
+
+It needs a screen of at least 1366×768, such as `xvfb-run -s "-screen 0 1366x768x24"` gives.
+"""
+
+import tempfile
+from pathlib import Path
+
+import napari
+import numpy as np
+from PIL import Image, ImageQt
+
+from napari_yoru_explain.sample.video import PAIRED_FRAME
+from tests.support.viewer import PLUGIN, User, pause
+
+PICTURES = Path(__file__).resolve().parents[1] / "docs" / "pictures"
+
+
+def keep(name, picture):
+    """With 256 colours a picture is a third of the size."""
+    picture = picture.convert("RGB")
+    picture.thumbnail((1500, 1500))
+    picture.quantize(256, Image.Quantize.MAXCOVERAGE, 3, dither=Image.Dither.NONE).save(
+        PICTURES / f"{name}.png", optimize=True
+    )
+
+
+def main(runs):
+    viewer = napari.Viewer()
+    window = viewer.window._qt_window
+    window.setGeometry(0, 0, 1366, 740)
+    user = User(viewer)
+    user.widget.explainer.folder = runs
+    viewer.open_sample(PLUGIN, "flies")
+    user.wait()
+
+    def screenshot(name):
+        pause(0.5)
+        keep(name, ImageQt.fromqpixmap(window.grab()))
+
+    pair = min(user.scene.boxes(PAIRED_FRAME), key=lambda one: one.class_id)
+    user.explain(pair)
+    user.click(pair.box.centre)
+    user.hover(pair.box.centre)
+    screenshot("explain")
+    user.widget.panel("Explain").export_to(runs / "figure.png")
+    user.wait()
+    keep("figure", Image.open(runs / "figure.png"))
+
+    folder, check = user.scene.active.folder, user.tab("Check")
+    (x, y), labels = map(int, pair.box.centre), np.zeros(user.scene.frames.shape, np.uint8)
+    labels[y - 15 : y + 15, x - 15 : x + 15], labels[y - 90 : y - 60, x - 15 : x + 15] = 1, 2
+    viewer.add_labels(labels)
+    check.names.setText("bodies, floor")
+    user.press(check.measure)
+    viewer.layers.remove("labels")
+    keep("regions", Image.open(folder / "regions" / "ev-0001-1.png"))
+
+    find = user.tab("Find")
+    user.press(find.detect)
+    find.frames.setText("80-119")
+    find.every.setValue(5)
+    find.scope.setCurrentText("This animal")
+    pause(0.5)
+    user.press(find.explain)
+    find.classes.setCurrentText("pair")
+    find.refresh()
+    find.table.scrollToBottom()
+    screenshot("find")
+    user.press(check.average)
+    keep("across", Image.open(folder / "across" / "across-1.png"))
+    user.press(check.check)
+    keep("check", Image.open(folder / "checks" / "ev-0001.png"))
+
+    user.press(user.tab("Compare").by_baseline)
+    figure = user.widget.panel("Compare").children()[-1].figure
+    figure.savefig(runs / "compare.png", dpi=130, bbox_inches="tight")
+    keep("compare", Image.open(runs / "compare.png"))
+    viewer.close()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as name:
+        main(Path(name) / "runs")

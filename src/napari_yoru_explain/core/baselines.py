@@ -1,0 +1,82 @@
+"""What a hidden patch is replaced with."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_yoru_explain.core.boxes import Rect
+from napari_yoru_explain.core.frames import Frame
+
+if TYPE_CHECKING:
+    from napari_yoru_explain.core.settings import Settings
+
+
+class Fill(Protocol):
+    def __call__(self, rect: Rect, patch_id: int, mask: Any = None) -> NDArray[np.uint8]:
+        """The rectangle's new pixels: one colour, or a picture. `mask` is the part that is used."""
+
+
+class Baseline(NamedTuple):
+    fill: Callable[[Frame, "Settings"], Fill]
+    words: str
+    setting: str = ""
+    """The one setting that it reads, if any."""
+    symbol: str = ""
+    """What stands before that setting's value in a caption."""
+
+
+def _constant(frame: Frame, settings: "Settings") -> Fill:
+    colour = np.array(settings.bgr, np.uint8)
+    return lambda rect, patch_id, mask=None: colour
+
+
+def _image_mean(frame: Frame, settings: "Settings") -> Fill:
+    colour = _mean_colour(frame)
+    return lambda rect, patch_id, mask=None: colour
+
+
+def _patch_mean(frame: Frame, settings: "Settings") -> Fill:
+    return lambda rect, patch_id, mask=None: _mean_colour(frame[rect.slices], mask)
+
+
+def _blur(frame: Frame, settings: "Settings") -> Fill:
+    from napari_yoru_explain.core.opencv import cv2
+
+    blurred: NDArray[Any] = cv2.GaussianBlur(
+        frame, (0, 0), settings.sigma, borderType=cv2.BORDER_REFLECT
+    )
+    return lambda rect, patch_id, mask=None: blurred[rect.slices]
+
+
+def _noise(frame: Frame, settings: "Settings") -> Fill:
+    def fill(rect: Rect, patch_id: int, mask: Any = None) -> NDArray[np.uint8]:
+        rng = np.random.default_rng((settings.seed, patch_id))
+        return rng.integers(0, 256, (*rect.shape, 3), np.uint8)
+
+    return fill
+
+
+BASELINES = {
+    "constant": Baseline(_constant, "one colour", "color"),
+    "image_mean": Baseline(_image_mean, "the frame's mean colour"),
+    "patch_mean": Baseline(_patch_mean, "its own mean colour"),
+    "blur": Baseline(_blur, "the blurred frame", "sigma", "σ"),
+    "noise": Baseline(_noise, "random colours", "seed", "seed"),
+}
+
+
+def baseline(frame: Frame, settings: "Settings") -> Fill:
+    return BASELINES[settings.baseline].fill(frame, settings)
+
+
+def _mean_colour(pixels: Frame, mask: Any = None) -> NDArray[np.uint8]:
+    pixels = pixels if mask is None else pixels[mask][None]
+    totals = pixels.sum(0, np.int64).sum(0)
+    return np.asarray(np.rint(totals / (pixels.size // 3)), np.uint8)
+
+
+def pixel_change(before: Frame, after: NDArray[np.uint8]) -> float:
+    """The mean absolute difference over pixels and channels, 0 to 255."""
+    return float(np.abs(before.astype(np.int16) - after).mean())
