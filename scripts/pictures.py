@@ -54,6 +54,7 @@ def main(runs):
     check.names.setText("bodies, floor")
     user.press(check.measure)
     viewer.layers.remove("labels")
+    viewer.layers.selection.active = user.layers("delta_map")[0]
     keep("regions", Image.open(folder / "regions" / "ev-0001-1.png"))
 
     find = user.tab("Find")
@@ -63,7 +64,6 @@ def main(runs):
     find.scope.setCurrentText("This animal")
     pause(0.5)
     user.press(find.explain)
-    find.classes.setCurrentText("pair")
     find.refresh()
     find.table.scrollToBottom()
     screenshot("find")

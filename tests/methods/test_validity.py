@@ -3,8 +3,9 @@ import pytest
 
 from napari_yoru_explain import check_map, load_detector, occlusion
 from napari_yoru_explain.core.settings import CheckOptions
+from napari_yoru_explain.methods.curves import Curves
 from napari_yoru_explain.methods.progress import finish
-from napari_yoru_explain.methods.validity import check_steps
+from napari_yoru_explain.methods.validity import Validity, check_steps
 from tests.support.toys import BLACK, LEFT, RIGHT, Toy, light, two_squares
 
 FINE = BLACK | {"region": "full", "patch_size": 8, "stride": 8}
@@ -63,3 +64,11 @@ def test_baselines_disagree_on_a_detector_of_redness():
     assert checked.summary()["baseline_agreement"] < -0.9
     assert "show more than one" in checked.summary()["verdict"]
     assert not checked.consensus.consensus.any()
+
+
+def test_an_ideal_curve_beats_random_orders_that_spread_widely():
+    fractions = np.linspace(0, 1, 21)
+    deletion = np.array([fractions < edge for edge in (0.01, 0.1, 0.15, 0.3, 0.45, 0.6)], float)
+    row = Validity(Curves(fractions, deletion, 1 - deletion, "fixed_candidate"), None).summary()
+    assert row["random_deletion_auc"] < 2 * row["random_deletion_auc_sd"]
+    assert row["beats_random"] == 2

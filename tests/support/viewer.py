@@ -97,7 +97,7 @@ class User:
         pause(0.02)  # napari throttles the mouse
 
     def hover(self, point):
-        none = Qt.MouseButton.NoButton
+        none, self.viewer.mouse_over_canvas = Qt.MouseButton.NoButton, True
         self._mouse(QEvent.Type.MouseMove, point, none, none)
         return self.viewer.canvas.overlays.text.text
 

@@ -19,6 +19,8 @@ from napari_yoru_explain.methods.subject import Subject
 from napari_yoru_explain.methods.tiling import Tiling
 
 TOP_SHARE = 0.1
+NEGLIGIBLE = 0.01
+"""The share of a map's largest Δ below which a pixel has no sign."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +30,7 @@ class Consensus:
     """Baselines × patches; NaN where a patch is not counted."""
     consensus: NDArray[np.float32]
     """1 where Δ is positive under every baseline, −1 where negative, 0 where they differ or it is
-    0, and NaN where any of them has no score."""
+    negligible, and NaN where any of them has no score."""
 
     def summary(self) -> dict[str, Any]:
         """Each measure is that of the pair that agrees least, over the patches both have scored."""
@@ -61,7 +63,9 @@ def consensus(
         result = yield from part_of(work, settings.baseline_text, done, len(variants) - 1)
         deltas.append(result.patch_delta)
     tiling = Tiling.of(subject.detection.box, subject.frame_shape, subject.settings)
-    signs = np.sign([tiling.mean(one) for one in deltas])
+    maps = np.array([tiling.mean(one) for one in deltas])
+    largest = np.nan_to_num(abs(maps)).max((1, 2), keepdims=True)
+    signs = np.sign(maps) * (abs(maps) >= NEGLIGIBLE * largest)
     agreed = np.trunc(signs.sum(0) / len(signs))
     names = [settings.baseline_text for settings in variants]
     return Consensus(names, np.array(deltas), tiling.on_frame(agreed, np.nan, np.float32))

@@ -1,5 +1,6 @@
 """Can a map be trusted? Its curves, its agreement with other baselines, and a verdict."""
 
+import math
 from collections.abc import Generator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,8 @@ from napari_yoru_explain.methods.subject import Subject
 
 CLEAR_SPREADS = 2
 """By how many standard deviations of the random orders a map must beat their mean."""
+CLEAR_ROOM = 0.8
+"""Or, since they may spread too widely for that, by what share of the way to an ideal curve."""
 CLEAR_SHARE = 0.02
 """And by what share of the range that the curves cover."""
 AGREEMENT = 0.5
@@ -30,19 +33,21 @@ class Validity:
     def summary(self) -> dict[str, Any]:
         row: dict[str, Any] = {**self.curves.summary(), "curve_mode": self.curves.identity_mode}
         row |= self.consensus.summary() if self.consensus else {}
-        span = abs(self.curves.deletion[0, 0] - self.curves.deletion[0, -1])
-        row["beats_random"] = sum(_beats(row, name, span) for name in ("deletion", "insertion"))
+        ends = self.curves.deletion[0, [0, -1]].tolist()
+        row["beats_random"] = sum(_beats(row, name, *ends) for name in ("deletion", "insertion"))
         return row | {"verdict": _verdict(row)}
 
 
-def _beats(row: Mapping[str, Any], name: str, span: float) -> bool:
+def _beats(row: Mapping[str, Any], name: str, whole: float, hidden: float) -> bool:
     """By area; if a step was lost, by the share of steps on which the detection was found."""
     measure = "auc"
     if row[f"{name}_found"] < 1 or row[f"random_{name}_found"] < 1:
-        measure, span = "found", 1
-    gain = row[f"{name}_{measure}"] - row[f"random_{name}_{measure}"]
-    needed = max(CLEAR_SPREADS * row[f"random_{name}_{measure}_sd"], CLEAR_SHARE * span)
-    return bool((gain if name == "insertion" else -gain) > needed)
+        measure, whole, hidden = "found", 1, 0
+    sign, ideal = (1, whole) if name == "insertion" else (-1, hidden)
+    chance, spread = (row[f"random_{name}_{measure}{end}"] for end in ("", "_sd"))
+    gain, room = sign * (row[f"{name}_{measure}"] - chance), sign * (ideal - chance)
+    clear = min(CLEAR_SPREADS * spread, CLEAR_ROOM * room if room > spread else math.inf)
+    return bool(gain > max(clear, CLEAR_SHARE * abs(whole - hidden)))
 
 
 def _verdict(row: Mapping[str, Any]) -> str:

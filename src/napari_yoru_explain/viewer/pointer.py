@@ -114,6 +114,11 @@ class Pointer:
                 and "cam" not in event.map_names
             ):
                 lines.append("The noop control failed.")
+            lines += [  # napari's colour bar may label nothing but 0
+                "Scale {:.2g} to {:.2g}".format(*layer.contrast_limits)
+                for layer, part in layers
+                if part.name == event.map_names[0]
+            ]
             lines += [f"Green: {counted(event.lost, 'patch')} with no score"] * bool(event.lost)
             if self._position is not None:
                 values = {

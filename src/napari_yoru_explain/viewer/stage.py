@@ -196,7 +196,9 @@ class Stage:
             return
         layer.editable = part.role not in ("labels", "detections")
         if part.maps is not None:
+            layer.colorbar.position = "top_left"
             layer.colorbar.visible = part.name != "lost_fraction"
+            layer.events.contrast_limits.connect(self.pointer.describe)
             layer.events.visible.connect(self._on_visible)
         if part.scene is not self.scene and layer is self.base(part.scene) and not self._busy:
             self._step_to(part.scene)
