@@ -168,3 +168,12 @@ def test_flipped_frames_keep_boxes_and_maps_on_the_animal(watching, video, sampl
     assert (columns.mean(), rows.mean()) == pytest.approx((x, len(frame) - y), abs=2)
     corners = watching.layers("detections")[0].data[0]
     assert corners.mean(0) + 0.5 == pytest.approx((len(frame) - y, x), abs=0.01)
+
+
+def test_the_viewer_draws_on_when_the_boxes_are_removed(watching):
+    pause(0.1)
+    watching.viewer.layers.remove("detections")
+    for frame in range(3):
+        watching.go_to(frame)
+        pause(0.05)
+    assert watching.viewer.screenshot(flash=False)[..., :3].mean() > 100

@@ -39,7 +39,7 @@ class Pointer:
         self.tool, self.movable = tool, None
         if tool is not None and (active := self.stage.viewer.layers.selection.active):
             active.mode = "pan_zoom"
-        self.stage.viewer.camera.mouse_pan = tool is None
+        self.stage.viewer.scene.camera.mouse_pan = tool is None
         self.tool_changed.emit()
 
     def _point(self, position: Any) -> tuple[float, float] | None:
@@ -60,7 +60,7 @@ class Pointer:
             return
         tool, pressed, moved = self.tool, np.array(event.pos), self.movable
         if tool is not None:
-            viewer.camera.mouse_pan = False  # napari switches it on with every layer selected
+            viewer.scene.camera.mouse_pan = False  # napari switches it on with every layer selected
         if moved and not (moved.x1 <= start[0] <= moved.x2 and moved.y1 <= start[1] <= moved.y2):
             moved = None
         dragged = False

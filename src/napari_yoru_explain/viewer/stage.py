@@ -16,6 +16,7 @@ from napari_yoru_explain.viewer import layers
 from napari_yoru_explain.viewer.layer_frames import LayerFrames, conversion_of
 from napari_yoru_explain.viewer.layers import LayerData, Part, part_of
 from napari_yoru_explain.viewer.map_set import MapSet
+from napari_yoru_explain.viewer.mesa import release_vertex_arrays
 from napari_yoru_explain.viewer.pointer import Pointer
 from napari_yoru_explain.viewer.scene import Scene
 
@@ -55,6 +56,7 @@ class Stage:
         self._busy = False
         self.pointer = Pointer(self)
         viewer.layers.events.inserted.connect(self._on_inserted)
+        viewer.layers.events.removing.connect(release_vertex_arrays)
         viewer.layers.events.removed.connect(self._on_removed)
         viewer.dims.events.point.connect(self._on_step, position="last")
         for layer in list(viewer.layers):
