@@ -25,7 +25,7 @@ contributions:
       python_name: napari_yoru_explain.viewer.demo:sample_data
   widgets:
     - command: napari-yoru-explain.widget
-      display_name: YORU Explain
+      display_name: Explain detections
   menus:
     napari/layers/measure:
       - command: napari-yoru-explain.widget
@@ -51,7 +51,7 @@ contributions:
       layer_types: ["image+", "shapes*", "labels*"]
       filename_extensions: [".mp4"]
     - command: napari-yoru-explain.write_detections
-      display_name: YORU detections of every frame
+      display_name: detections of every frame
       layer_types: ["image*", "shapes*", "labels*"]
       filename_extensions: [".csv"]
     - command: napari-yoru-explain.write_run

@@ -47,6 +47,8 @@ def load_detector(
     info = replace(info, path=path, sha256=sha256(path), device=device, channel_order="RGB")
     try:
         return _load(path, info)
+    except ImportError as error:
+        raise damaged(path, f"a library is missing or broken ({cause(error)})") from error
     except Exception as error:
         if (known := as_explain_error(error)).code is not ErrorCode.INTERNAL_ERROR:
             raise known from error.__cause__

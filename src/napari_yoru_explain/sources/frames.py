@@ -51,6 +51,9 @@ class Frames(Sequence[Frame]):
         twin.flip = flip
         return twin
 
+    def rest(self) -> None:
+        """Give back the memory and the open file that reading quickly needs."""
+
     @property
     def leading(self) -> tuple[int, ...]:
         """The axes that its frames are counted through."""

@@ -49,17 +49,16 @@ class VideoFrames(Frames):
                 self.read(last := int(self._index.packets.argmax()))
             except ExplainError:
                 self._index = self._index.without(last)
-                self._decoder = _Decoder(self._decoder.path, self._index, _CACHE_BYTES)
+                self.rest()
 
     def __len__(self) -> int:
         return len(self._index.packets)
 
     def read(self, index: int) -> Frame:
-        with self._decoder.lock, reading(self._decoder.path, av.FFmpegError):
-            decoded = self._decoder.frame(index)
-            converted = self._decoder.converter.reformat(
-                decoded, format="bgr24", interpolation="BICUBIC"
-            )
+        decoder = self._decoder
+        with decoder.lock, reading(decoder.path, av.FFmpegError):
+            decoded = decoder.frame(index)
+            converted = decoder.converter.reformat(decoded, format="bgr24", interpolation="BICUBIC")
         upright = np.rot90(converted.to_ndarray(), round(decoded.rotation / 90))
         return upright.astype(np.uint8, order="C")
 
@@ -67,6 +66,9 @@ class VideoFrames(Frames):
         twin = super().flipped(flip)
         twin._decoder = _Decoder(self._decoder.path, self._index, _TWIN_CACHE_BYTES)
         return twin
+
+    def rest(self) -> None:
+        self._decoder = _Decoder(self._decoder.path, self._index, self._decoder.cache_bytes)
 
     def timestamp_ms(self, index: int) -> float | None:
         seconds = float(self._index.times[index])

@@ -26,6 +26,7 @@ def start_demo(viewer: Any, runs: Path | None = None) -> Any:
         scene = session.scene
         if scene is not None and (boxes := scene.boxes(scene.index)):
             session.changed.disconnect(explain_the_pair)
+            viewer.reset_view()  # the dock has taken its room by now
             scene.select(min(boxes, key=lambda one: one.class_id))
             session.jobs.attempt(widget.explainer.explain_selected)
 
@@ -34,5 +35,7 @@ def start_demo(viewer: Any, runs: Path | None = None) -> Any:
 
 
 def show_demo(runs: Path | None) -> None:
-    start_demo(napari.Viewer(title="YORU Explain"), runs)
+    viewer = napari.Viewer(title="YORU Explain")
+    viewer.window.resize(1340, 700)
+    start_demo(viewer, runs)
     napari.run()

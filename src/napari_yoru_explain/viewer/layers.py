@@ -104,10 +104,10 @@ def drawn_boxes(scene: Scene, role: str) -> list[Drawn]:
     """Only the current frame's: a Shapes layer slows down with every shape that it holds."""
     if not 0 <= scene.index < len(scene.frames):
         return []
-    width, selected = max(scene.frames.shape) / 400, scene.selected
+    width, selected = max(scene.frames.shape) / 280, scene.selected
     if role == "labels":
         return [
-            Drawn(one, f"label: {one.label}", TARGET if _is(one, selected) else _LABEL, width * 0.7)
+            Drawn(one, f"label: {one.label}", TARGET if _is(one, selected) else _LABEL, width * 0.8)
             for one in scene.labels_on(scene.index)
         ]
     boxes, shown = scene.boxes(scene.index), scene.shown
@@ -124,7 +124,7 @@ def drawn_boxes(scene: Scene, role: str) -> list[Drawn]:
             one,
             one.label + " (map)" * (one is owner),
             TARGET if one is chosen else class_colour(one.class_id),
-            width * (2 if one is chosen or one is owner else 1),
+            width * (1.6 if one is chosen or one is owner else 1),
         )
         for one in boxes
     ]

@@ -108,6 +108,7 @@ class Stage:
             return
         if self.scene is not None:
             self.scene.changed.disconnect(self.draw)
+            self.scene.frames.rest()
         self.scene = scene
         if scene is not None:
             scene.changed.connect(self.draw)

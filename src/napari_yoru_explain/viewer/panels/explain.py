@@ -120,7 +120,7 @@ class ExplainPanel(Panel):
     def _show(self) -> None:
         scene = self.session.scene
         maps, event = (scene.active, scene.shown) if scene else (None, None)
-        text = "Open a YORU project or a video, or File > Open Sample > YORU Explain."
+        text = "Open a YORU project or a video, or File > Open Sample > Drawn flies."
         if scene is not None and (one := scene.selected):
             track = "" if one.track_id is None else f", track {one.track_id}"
             text = f"Selected: {one.label}{track}, frame {scene.index}"
