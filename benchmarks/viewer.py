@@ -20,6 +20,7 @@ from benchmarks.measuring import (
     print_table,
     seconds,
 )
+from napari_yoru_explain import Settings
 
 CASES = {
     "640×480, 300 frames": ((480, 640), 1, 1),
@@ -61,12 +62,15 @@ def measure(name, folder):
         wait_for(lambda: True)
         return 1000 * taken
 
-    def longest_stall():
+    def longest_stall(drawing):
         """During a default map, while the user steps a frame five times a second."""
         scene, ticks = user.scene, [time.perf_counter()]
         user.widget.panel("Explain").fill(
-            type(scene.active.header.settings)(
-                stride=scene.frames.shape[0] // 30, patch_size=scene.frames.shape[0] // 15
+            Settings(
+                cache=False,
+                context_scale=3 - drawing,
+                stride=scene.frames.shape[0] // 30,
+                patch_size=scene.frames.shape[0] // 15,
             )
         )
         detector, start = user.session.model.detector, scene.index
@@ -76,11 +80,12 @@ def measure(name, folder):
             interval=200, timeout=lambda: viewer.dims.set_current_step(0, start + len(ticks) % 2)
         )
         ticks[0] = time.perf_counter()
+        viewer.window._qt_window.setUpdatesEnabled(drawing)
         clock.start()
         hand.start()
         user.widget.explainer.explain([(start, found)])
         user.wait()
-        return 1000 * np.diff(ticks)
+        return 1000 * np.diff(ticks).max()
 
     with peak_memory() as memory:
         opening = seconds(viewer.open, folder / "video.mp4", plugin=PLUGIN)
@@ -102,7 +107,7 @@ def measure(name, folder):
         places = np.random.default_rng(0).integers(0, len(user.scene.frames), 30)
         jumps = [step(frame) for frame in places]
         step(first)
-        stalls = longest_stall()
+        stalls = longest_stall(drawing=False), longest_stall(drawing=True)
     row = {
         "Case": name,
         "Open video, s": f"{opening:.2f}",
@@ -111,8 +116,8 @@ def measure(name, folder):
         "Backwards, ms": f"{np.mean(backwards):.1f}",
         "Jump, ms: mean": f"{np.mean(jumps):.0f}",
         "longest": f"{max(jumps):.0f}",
-        "Stall, ms: 99%": f"{np.percentile(stalls, 99):.0f}",
-        "longest ": f"{max(stalls):.0f}",
+        "Longest stall, ms": f"{stalls[0]:.0f}",
+        "with drawing": f"{stalls[1]:.0f}",
         "MB": f"{memory[0]:.0f}",
     }
     viewer.close()

@@ -87,7 +87,8 @@ class Sheet:
             cells = cells.reset_index(allow_duplicates=True)  # or end with a spare separator
         cells.index = pd.RangeIndex(len(cells)) + header.line + 2  # as an editor numbers lines
         cells.columns = pd.Index([*header.names, *[""] * cells.shape[1]][: cells.shape[1]])
-        self.cells = cells[(cells != "").any(axis=1)]
+        doubtful = cells[cells.iloc[:, 0] == ""]
+        self.cells = cells.drop(doubtful.index[(doubtful == "").all(axis=1)])
         self._decimal_marks: set[str] = set()
 
     def __contains__(self, name: str) -> bool:

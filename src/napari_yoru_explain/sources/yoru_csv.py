@@ -29,12 +29,11 @@ def read_detections(
     """`frames` is needed for an image analysis, whose rows name files."""
     path = Path(path)
     sheet = Sheet(path, _REQUIRED, encoding)
-    # The tracker writes a row for a frame without detections, and rows that are its own guesses.
-    guessed = np.isin(
-        [text.strip().lower() for text in sheet.texts("predicted")], ("1", "1.0", "true")
-    )
     if "frame_id" in sheet:
-        sheet.keep(~guessed & ~np.all([np.isnan(sheet.numbers(name)) for name in Box._fields], 0))
+        # The tracker writes a row for a frame without detections, and rows of its own guesses.
+        marks = [text.strip().lower() for text in sheet.texts("predicted")]
+        empty = np.all([np.isnan(sheet.numbers(name)) for name in Box._fields], 0)
+        sheet.keep(~np.isin(marks, ("1", "1.0", "true")) & ~empty)
     rows = np.zeros(len(sheet), ROW)
     rows["box"] = np.stack([sheet.numbers(name, required=True) for name in Box._fields], 1)
     sheet.refuse("x2", rows["box"][:, 2] < rows["box"][:, 0], "to the right of x1")

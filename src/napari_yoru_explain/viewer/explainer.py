@@ -79,7 +79,8 @@ class Explainer:
                 run, scene.frames.flipped(flip), MapSet(run.header, flip)
             )
         run, maps = entry.run, entry.maps
-        yield partial(self.session.stage.show_maps, scene, maps)
+        yield from (partial(self.session.stage.add_map, scene, maps, name) for name in maps.names)
+        yield partial(self.session.stage.switch_to, scene, maps)
         run.pending.clear()  # what was cancelled stays planned, for Resume
         run.add(entry.frames, [one for one in targets if not _is_done(maps, *one)])
         if run.writer is None and not run.unsaved:

@@ -1,6 +1,8 @@
 """Background work in napari's thread workers, with its results brought back to the GUI thread."""
 
+import gc
 import logging
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator
@@ -18,9 +20,9 @@ from napari_yoru_explain.methods.progress import Progress
 log = logging.getLogger(__name__)
 Update = Callable[[], object]
 Work = Generator[Progress | Update, None, Any]
-"""Yields progress, or a function to call on the GUI thread."""
+"""Yields progress, or a function that the GUI thread calls before the work goes on."""
 _THREADS = 6  # one long job, and a few short ones that must not wait for it
-_PROGRESS_SECONDS = 0.1
+_PROGRESS_SECONDS = 0.25  # each update repaints the whole window
 
 
 class _Job(NamedTuple):
@@ -30,7 +32,7 @@ class _Job(NamedTuple):
 
 
 class _Courier(QtCore.QObject):
-    posted = QtCore.Signal(object)
+    posted = QtCore.Signal()
 
 
 class Jobs:
@@ -51,7 +53,10 @@ class Jobs:
         self._short: dict[str, tuple[Callable[[], Any], Callable[[Any], object]] | None] = {}
         self._closed = False
         self._courier = _Courier()
-        self._courier.posted.connect(self._deliver, QtCore.Qt.ConnectionType.QueuedConnection)
+        self._courier.posted.connect(self._wake, QtCore.Qt.ConnectionType.QueuedConnection)
+        self._updates: deque[Update] = deque()
+        self._turns = QtCore.QTimer(self._courier)
+        self._turns.timeout.connect(self._deliver)
         pool = QtCore.QThreadPool.globalInstance()
         pool.setMaxThreadCount(max(pool.maxThreadCount(), _THREADS))
 
@@ -61,7 +66,7 @@ class Jobs:
 
     @property
     def idle(self) -> bool:
-        return not self.busy and not self._short
+        return not (self.busy or self._short or self._updates)
 
     def queue(self, title: str, work: Work, then: Callable[[Any], object] | None = None) -> None:
         self._waiting.append(_Job(title, work, then))
@@ -83,7 +88,8 @@ class Jobs:
 
     def post(self, update: Update) -> None:
         """From any thread: have the GUI thread call this when it is next free."""
-        self._courier.posted.emit(update)
+        self._updates.append(update)
+        self._courier.posted.emit()
 
     def attempt(self, action: Callable[[], object]) -> None:
         """Do something here and now, and report a failure like that of any job."""
@@ -100,9 +106,18 @@ class Jobs:
             log.warning("A job failed.", exc_info=error)
         self.failed.emit(str(known))
 
-    def _deliver(self, update: Update) -> None:
-        if not self._closed:
-            self.attempt(update)
+    def _wake(self) -> None:
+        if not self._turns.isActive():
+            self._turns.start(1)
+
+    def _deliver(self) -> None:
+        """One at a time, so that the mouse and the keys get their turn in between."""
+        if not self._updates:
+            self._turns.stop()
+        elif self._closed:
+            self._updates.clear()
+        else:
+            self.attempt(self._updates.popleft())
 
     def _next(self) -> None:
         if self._worker is None and self._waiting:
@@ -112,6 +127,8 @@ class Jobs:
                 self._work(job, worker)
 
             self._worker = worker = create_worker(explain_in_background, _start_thread=False)
+            # With torch loaded, a full collection would hold up the viewer for a third of a second.
+            gc.freeze()
             self.started.emit(job.title)
             worker.start()
 
@@ -122,7 +139,7 @@ class Jobs:
                 while not worker.abort_requested:
                     item = next(job.work)
                     if not isinstance(item, Progress):
-                        post(item)
+                        self._post_and_wait(item, worker)
                     elif time.monotonic() - shown > _PROGRESS_SECONDS:
                         post(partial(self.progressed.emit, item.stage, item.fraction))
                         shown = time.monotonic()
@@ -130,7 +147,15 @@ class Jobs:
             post(partial(job.then or id, stop.value))
         except Exception as error:
             post(partial(self._report, error))
+        gc.unfreeze()
         post(partial(self._end, worker.abort_requested))
+
+    def _post_and_wait(self, update: Update, worker: Any) -> None:
+        """Working on meanwhile would take the interpreter away from the GUI thread."""
+        done = threading.Event()
+        self.post(partial(_then, update, done.set))
+        while not (done.wait(0.05) or worker.abort_requested):
+            pass
 
     def _end(self, cancelled: bool) -> None:
         self._worker = None
@@ -153,3 +178,10 @@ class Jobs:
             self.post(partial(self._next_short, key))
 
         FunctionWorker(work).start()
+
+
+def _then(update: Update, afterwards: Update) -> None:
+    try:
+        update()
+    finally:
+        afterwards()

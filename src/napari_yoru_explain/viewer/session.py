@@ -151,11 +151,16 @@ class Session:
                 self._detect_here(scene, model)
             if self._compared != (now := (scene, model, scene.file, scene.flip)):
                 self._compared = now
-                # Later, since a reader may be about to add that layer.
-                self.jobs.post(partial(self.stage.show_boxes, scene))
-                work = partial(self._acquaint, model, scene.frames.flipped(scene.flip), scene.file)
-                self.jobs.latest("acquaint", work, partial(self._on_compared, now))
+                self.jobs.post(partial(self._meet, now))
         self.changed.emit()
+
+    def _meet(self, pairing: Any) -> None:
+        """Not at once, since a reader may still be adding the scene's layers."""
+        scene, model, file, flip = pairing
+        if pairing == self._compared:
+            self.stage.show_boxes(scene)
+            work = partial(self._acquaint, model, scene.frames.flipped(flip), file)
+            self.jobs.latest("acquaint", work, partial(self._on_compared, pairing))
 
     @staticmethod
     def _acquaint(model: Model, frames: Frames, file: DetectionTable | None) -> Any:

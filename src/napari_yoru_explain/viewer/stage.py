@@ -156,15 +156,12 @@ class Stage:
         if layer.units != base.units[axes]:
             layer.units = base.units[axes]
 
-    def show_maps(self, scene: Scene, maps: MapSet) -> None:
-        """Maps are never blended, so those of other runs are hidden."""
-        if self.base(scene) is None:
-            return
+    def add_map(self, scene: Scene, maps: MapSet, name: str) -> None:
+        """Unless it is there already. It stays hidden until its run is switched to."""
         present = {part.name for _, part in self.parts(scene) if part.maps is maps}
-        missing = [name for name in maps.names if name not in present]
-        if added := [self.add(scene, layers.map_layer(scene, maps, name)) for name in missing]:
-            self.viewer.layers.selection.active = added[0]
-        self._only(scene, maps)
+        if self.base(scene) is not None and name not in present:
+            data, arguments, kind = layers.map_layer(scene, maps, name)
+            self.add(scene, (data, arguments | {"visible": False}, kind))
 
     def show_extra(self, scene: Scene, layer_data: LayerData) -> None:
         """A map that belongs to no run, in place of the others."""
@@ -177,11 +174,16 @@ class Stage:
         if self.base(scene) and all(part.role != "detections" for _, part in self.parts(scene)):
             self.add(scene, layers.boxes_layer(scene, "detections"))
 
-    def _only(self, scene: Scene, maps: MapSet) -> None:
+    def switch_to(self, scene: Scene, maps: MapSet) -> None:
+        """Maps are never blended, so those of other runs are hidden."""
         with self._quietly():
             for layer, part in self.parts(scene):
-                if part.role == "map":
-                    layer.visible = part.maps is maps and scene is self.scene
+                if part.role == "map" and layer.visible != (
+                    on := part.maps is maps and scene is self.scene
+                ):
+                    layer.visible = on
+                    if on and part.name == maps.names[0]:
+                        self.viewer.layers.selection.active = layer
         scene.add_maps(maps)
 
     @contextmanager
@@ -222,7 +224,7 @@ class Stage:
         part = part_of(event.source.metadata)
         if part and part.maps and not self._busy and part.scene is self.scene:
             if event.source.visible and part.name != "lost_fraction":
-                self._only(part.scene, part.maps)
+                self.switch_to(part.scene, part.maps)
             self.pointer.describe()
 
     def _frame_of(self, scene: Scene) -> int:

@@ -38,7 +38,7 @@ _SET_UP_PASSES = 8  # tracing, the unchanged frame and the audit, in plain passe
 _MARGIN = 0.04  # how far boxes may move, as a share of their size, before the windows are widened
 _MAX_CHUNK = 512
 _MAX_BATCH = 32
-_BATCH_BYTES = 28e6  # the largest windows of all lanes; more would fall out of the cache
+_BATCH_BYTES = 22e6  # the largest windows of all lanes; more would fall out of the cache
 _BATCH_COST = 2e10  # multiplications; bounds the wait for a partial map or for Cancel
 _MAX_CONTENDERS = 1500
 

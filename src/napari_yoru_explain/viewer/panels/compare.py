@@ -16,7 +16,6 @@ from napari_yoru_explain.methods.progress import part_of
 from napari_yoru_explain.runs.header import load_settings, model_label, save_settings
 from napari_yoru_explain.viewer.explainer import Explainer
 from napari_yoru_explain.viewer.jobs import Work
-from napari_yoru_explain.viewer.map_set import MapSet
 from napari_yoru_explain.viewer.model import Model
 from napari_yoru_explain.viewer.panels.parts import Panel, heading, label, row, shrinkable, tip
 from napari_yoru_explain.viewer.panels.probe import Probe
@@ -121,7 +120,9 @@ class ComparePanel(Panel):
         frames, shared = self.session.frames(scene), self.shared.isChecked()
 
         def work() -> Work:
-            runs = []
+            from napari_yoru_explain.runs.figures import comparison_figure
+
+            found = []
             for done, (model, settings) in enumerate(variants):
                 asked = selected
                 if model is not variants[0][0]:  # its box differs, and it may miss the animal
@@ -130,20 +131,8 @@ class ComparePanel(Panel):
                         selected, confidence=math.nan, candidate=None, class_id=number or 0
                     )
                 steps = self.explainer.work(scene, model, settings, [(index, asked)])
-                runs.append(
-                    (yield from part_of(steps, settings.baseline_text, done, len(variants)))
-                )
-            return runs
+                maps = yield from part_of(steps, settings.baseline_text, done, len(variants))
+                found.append((maps.find(index, selected) or maps.on_frame(index)[0], maps.header))
+            return comparison_figure(found, frames[index], shared_scale=shared)
 
-        def draw(runs: Sequence[MapSet]) -> None:
-            """Only now have the runs been handed their finished events."""
-            from napari_yoru_explain.runs.figures import comparison_figure
-
-            found = [(m.find(index, selected) or m.on_frame(index)[0], m.header) for m in runs]
-            self.session.jobs.latest(
-                "comparison",
-                lambda: comparison_figure(found, frames[index], shared_scale=shared),
-                partial(self.show_figure, "Side by side"),
-            )
-
-        self.session.jobs.queue("Comparing", work(), draw)
+        self.session.jobs.queue("Comparing", work(), partial(self.show_figure, "Side by side"))
