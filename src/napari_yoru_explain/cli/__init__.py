@@ -1,5 +1,7 @@
 """The command line. Heavy libraries are imported inside the commands, so that --help is quick."""
 
+import atexit
+import gc
 import logging
 import sys
 
@@ -9,6 +11,9 @@ from napari_yoru_explain.core.errors import as_explain_error
 
 
 def main() -> None:
+    # Going through torch's objects again and again would take a quarter of a short command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     logging.getLogger("napari_yoru_explain").addHandler(logging.NullHandler())
     for stream in (sys.stdout, sys.stderr):  # a console's code page may have no Δ
         getattr(stream, "reconfigure", dict)(errors="backslashreplace")

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from napari_yoru_explain.core.boxes import Floats
 from napari_yoru_explain.core.errors import ExplainError, bad_data, reading
@@ -53,6 +52,8 @@ class Sheet:
         whole_lines: bool = False,
     ) -> None:
         """With `whole_lines`, a last line that was not finished is left out."""
+        import pandas as pd  # only now: it would be half of the widget's start
+
         self.path = path
         header = find_header(path, required)
         if header is None:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from napari_yoru_explain.core.boxes import Box, Floats
 from napari_yoru_explain.core.detections import Detection
@@ -65,10 +64,8 @@ def read_detections(
         times = sheet.numbers("total_time", required=True)
         rows["frame"], note = _frames_by_time(sheet, times, encoding)
         # Real time writes its latest result again for every frame that it records.
-        repeated = pd.DataFrame(
-            np.column_stack([times, rows["box"], rows["class_id"]])
-        ).duplicated()
-        rows["frame"][repeated.to_numpy()] = -1
+        results = np.column_stack([times, rows["box"], rows["class_id"]])
+        rows = rows[np.sort(np.unique(results, return_index=True, axis=0)[1])]
     else:
         raise bad_data(f"{path} has no column frame, frame_id, file_name or total_time.")
     if frames is not None and len(rows) and (last := rows["frame"].max()) >= len(frames):

@@ -1,6 +1,5 @@
 """Explain detections in the background, into one run for each source, model and settings."""
 
-import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import closing
@@ -17,11 +16,12 @@ from napari_yoru_explain.core.errors import ErrorCode, ExplainError, bad_data, b
 from napari_yoru_explain.core.settings import Settings
 from napari_yoru_explain.methods.progress import Progress
 from napari_yoru_explain.methods.tiling import Tiling
-from napari_yoru_explain.runs.event import Event, detection_columns
+from napari_yoru_explain.runs.event import Event
 from napari_yoru_explain.runs.reading import SavedRun
 from napari_yoru_explain.runs.wording import counted
 from napari_yoru_explain.sources.frames import Frames
 from napari_yoru_explain.sources.opening import runs_folder
+from napari_yoru_explain.viewer.filling import Filling
 from napari_yoru_explain.viewer.jobs import Work
 from napari_yoru_explain.viewer.map_set import MapSet
 from napari_yoru_explain.viewer.model import Model
@@ -29,10 +29,9 @@ from napari_yoru_explain.viewer.scene import Scene
 from napari_yoru_explain.viewer.session import Session
 
 if TYPE_CHECKING:
-    from napari_yoru_explain.runs.running import Run, Step
+    from napari_yoru_explain.runs.running import Run
 
 Targets = Sequence[tuple[int, Detection]]
-_PICTURE_SECONDS = 0.25
 _FAST_SHARE = 0.3  # of a plain pass for each patch, until a map has been timed
 
 
@@ -95,20 +94,19 @@ class Explainer:
         from napari_yoru_explain.runs.running import work_here
 
         run, maps, total = entry.run, entry.maps, len(entry.run.pending)
-        maps.folder, maps.header, due = run.writer.folder if run.writer else None, run.header, 0.0
-        failures = []
+        maps.folder, maps.header = run.writer.folder if run.writer else None, run.header
+        failures, filling = [], Filling()
         try:
             with closing(run.steps(partial(work_here, map_first=total == 1))) as steps:
                 for step in steps:
                     done, progress, event = total - len(run.pending), step.progress, step.event
-                    watched = step.request.frame_index == scene.index
+                    add = partial(scene.add_event, maps, asked=step.request.detection)
                     if event is not None:
                         failures += [] if event.ok else [event.row["message"]]
                         self._time(run, event)
-                    elif progress and progress.snapshot and watched and time.monotonic() > due:
-                        event, due = _so_far(step), time.monotonic() + _PICTURE_SECONDS
-                    if event is not None:
-                        yield partial(scene.add_event, maps, event, step.request.detection)
+                        yield partial(add, event)
+                    elif step.request.frame_index == scene.index:
+                        yield from filling.picture(step, add)
                     stage = progress.stage if progress else "saved"
                     counter = f"{min(done + 1, total)} of {total}: " * (total > 1)
                     yield Progress(
@@ -220,12 +218,3 @@ class Explainer:
 def _is_done(maps: MapSet, frame: int, asked: Detection) -> bool:
     done = [event.detection for event in maps.by_frame.get(frame, ()) if event.ok]
     return not asked.is_sought and found_again(asked, done) is not None
-
-
-def _so_far(step: "Step") -> Event:
-    """An event without an id, for a map that is filling in."""
-    assert step.progress is not None
-    assert step.progress.snapshot is not None
-    result = step.progress.snapshot()
-    row = {"status": "ok", "method": "occlusion", "frame_index": step.request.frame_index}
-    return Event(row | detection_columns(result.subject.detection), result.maps())
