@@ -57,6 +57,7 @@ def install_system_packages(names: list[str]) -> None:
 
 
 def set_up(*system_packages: str) -> None:
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # only what is used gets compiled, and once
     with ThreadPoolExecutor() as pool:
         system = pool.submit(install_system_packages, list(system_packages))
         install_python_packages()

@@ -38,7 +38,7 @@ def test_commands_and_examples(video, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
-    for name, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text("utf-8")):
+    for name, anchor in re.findall(r"\]\(([^)#:]+)(?:#([^)]*))?\)", page.read_text("utf-8")):
         assert (page.parent / name).exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", (page.parent / name).read_text("utf-8"), re.M)

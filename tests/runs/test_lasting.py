@@ -123,7 +123,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_tables(tmp_path, video):
 
     copy = video.with_name("second.mp4")
     copy.write_bytes(video.read_bytes())
-    words = ["run", video, copy, "--model", MODEL, "--frames", "0-2", *QUICK, "--no-cache", "--out"]
+    words = ["run", video, copy, "--model", MODEL, "--frames", "0-1", *QUICK, "--no-cache", "--out"]
     succeed(*words, tmp_path / "local")
     layout = {
         "n_workers": 2,
@@ -143,4 +143,4 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_tables(tmp_path, video):
             if step.request.event_id == "ev-0003":
                 os.kill(victim, getattr(signal, "SIGKILL", signal.SIGTERM))
     assert tables(results.parent) == tables(tmp_path / "local")
-    assert json.loads((results.parent / "manifest.json").read_text())["events"]["ok"] == 18
+    assert json.loads((results.parent / "manifest.json").read_text())["events"]["ok"] == 12

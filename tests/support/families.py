@@ -28,7 +28,7 @@ from ultralytics.data.augment import LetterBox
 from ultralytics.nn import modules, tasks
 
 NAMES = {0: "pair", 1: "solo"}
-NARROW = (40, 330)
+NARROW = (23, 330)
 _ANCHORS = [(10, 13, 16, 30, 33, 23), (30, 61, 62, 45, 59, 119), (116, 90, 156, 198, 373, 326)]
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -63,10 +64,16 @@ class ImageFrames(Frames):
         return self.files[index]
 
 
+def open_picture(file: Path) -> Image.Image:
+    """By Pillow's own function. ultralytics swaps it for one that may install a package."""
+    patches = sys.modules.get("ultralytics.utils.patches")
+    return getattr(patches, "_image_open", Image.open)(file)
+
+
 def _header_shape(file: Path) -> Shape | None:
     """None for a damaged file, which is reported when its frame is read."""
     try:
-        with Image.open(file) as image:
+        with open_picture(file) as image:
             width, height = image.size
             # Without EXIF in its header a PNG would be decoded in search of some.
             turned = "exif" in image.info and image.getexif().get(_ORIENTATION, 1) > 4

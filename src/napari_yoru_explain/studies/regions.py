@@ -14,6 +14,7 @@ from napari_yoru_explain.core.settings import RegionOptions
 from napari_yoru_explain.methods.progress import Progress, finish
 from napari_yoru_explain.runs.event import DAMAGED_NPZ, Event, read_array
 from napari_yoru_explain.runs.schema import typed_columns
+from napari_yoru_explain.sources.images import open_picture
 from napari_yoru_explain.studies.plots import regions_figure
 from napari_yoru_explain.studies.revisit import Finding, Revisit
 from napari_yoru_explain.studies.saving import free_name, locked, read_rows, save_files, write_rows
@@ -47,7 +48,7 @@ def read_masks(path: Path, names: Sequence[str] = ()) -> dict[str, NDArray[np.bo
         if stored is None or masks is None or masks.ndim != 3 or stored.shape != masks.shape[:1]:
             raise bad_data(f"{path} holds no arrays names and masks of the same length.")
         return dict(zip(map(str, stored), masks.astype(bool), strict=True))
-    with reading(path, Image.DecompressionBombError, *DAMAGED_NPZ), Image.open(path) as picture:
+    with reading(path, Image.DecompressionBombError, *DAMAGED_NPZ), open_picture(path) as picture:
         labels, pages = np.asarray(picture), getattr(picture, "n_frames", 1)
     if labels.ndim != 2 or pages > 1 or labels.dtype.kind not in "biu":
         raise bad_data(f"{path} is no picture of labels: one plane of whole numbers, 0 for none.")
