@@ -28,7 +28,7 @@ from tests.support import families
 from tests.support.shared import PROJECT
 
 PAIR, SOLO = "s2_cop_td_00178.png", "s_cop_td_00448.png"
-SAMPLE_SECONDS = 1.0
+SAMPLE_SECONDS = 0.6
 
 
 class Case(NamedTuple):
@@ -153,6 +153,8 @@ def measure(name, folder):
     )
     cv2.imwrite(str(folder / "frame.png"), frame)
     target, settings = detector.detect(frame)[0], Settings(**case.settings, identity_check=False)
+    if callable(case.model) and not case.settings:  # random weights find tiny boxes
+        settings = settings.but(context_scale=max(250 / np.prod(target.box.size) ** 0.5, 1))
     subject = Subject.find(detector, frame, target, settings)
     tiling = Tiling.of(target.box, frame.shape[:2], settings)
     edits, count = Edits(tiling.rects, lambda index: settings.bgr), len(tiling)
@@ -165,6 +167,7 @@ def measure(name, folder):
 
     rows = []
     event("warm", settings.but(**FEW))  # imports and fonts; the graph is not traced yet
+    fixed = seconds(event, "one patch", settings.but(**FEW))
     ways, captum = rivals(detector, frame, subject, edits, folder)
     before = {way: per_patch(ways[way], count) for way in ways}
     with peak_memory() as memory:
@@ -178,14 +181,14 @@ def measure(name, folder):
                 break
             alone = time.perf_counter() - start
     each["captum"] = captum and captum()
-    best = count * min(each["plain"], each.get("library", np.inf))
+    patch = min(each["plain"], each.get("library", np.inf))
     others = ("plain", "library", "captum", "onnxruntime")
     return {
         "Case": name,
         "Patches": count,
         "Event, s": f"{whole:.1f}",
-        "Whole event": f"{best / whole:.1f}×",
-        "Map alone": f"{best / alone:.1f}×" if alone else "",
+        "Whole event": f"{(fixed + (count - 1) * patch) / whole:.1f}×",
+        "Map alone": f"{count * patch / alone:.1f}×" if alone else "",
         "First picture, s": f"{first:.2f}" if first else "",
         "default": f"{1000 * whole / count:.1f}",
         **{way: f"{1000 * each[way]:.0f}" if each.get(way) else "" for way in others},

@@ -14,6 +14,7 @@ from napari.qt.threading import FunctionWorker, create_worker
 from psygnal import EmitLoopError, Signal
 from qtpy import QtCore
 
+from napari_yoru_explain.core.environment import give_back_memory
 from napari_yoru_explain.core.errors import ErrorCode, as_explain_error
 from napari_yoru_explain.methods.progress import Progress
 
@@ -134,6 +135,7 @@ class Jobs:
 
     def _work(self, job: _Job, worker: Any) -> None:
         post, shown = self.post, 0.0
+        give_back_memory()
         try:
             with closing(job.work):
                 while not worker.abort_requested:
@@ -148,6 +150,7 @@ class Jobs:
         except Exception as error:
             post(partial(self._report, error))
         gc.unfreeze()
+        give_back_memory()
         post(partial(self._end, worker.abort_requested))
 
     def _post_and_wait(self, update: Update, worker: Any) -> None:

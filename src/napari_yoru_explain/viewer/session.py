@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 from psygnal import Signal
 
 from napari_yoru_explain.core.detections import Detection
+from napari_yoru_explain.core.environment import give_back_memory
 from napari_yoru_explain.core.errors import bad_setting
 from napari_yoru_explain.core.settings import DetectorOptions, Filter, Settings
 from napari_yoru_explain.methods.progress import Progress
@@ -167,7 +168,10 @@ class Session:
         from napari_yoru_explain.runs.agreement import agreement
 
         model.warm_up(frames[0])
-        return None if file is None else agreement(model.get(), frames, file)
+        compared = None if file is None else agreement(model.get(), frames, file)
+        frames.rest()
+        give_back_memory()
+        return compared
 
     def _on_compared(self, asked: Any, compared: Any) -> None:
         """Boxes that the model does not find again could not be explained."""
