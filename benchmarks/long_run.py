@@ -1,19 +1,17 @@
-"""Time and memory for each event over a long run, and what its size costs afterwards.
+"""Time and memory for each event over a long run.
 
 python -m benchmarks.long_run [events]
 """
 
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.measuring import megabytes, print_table, seconds
-from napari_yoru_explain import Run, Settings, load_detector, open_frames, open_run
+from napari_yoru_explain import Run, Settings, load_detector, open_frames
 from napari_yoru_explain.sample.video import MODEL, sample_video
-from tests.support.command import succeed
 
 PARTS = 5
 
@@ -21,33 +19,32 @@ PARTS = 5
 def main(folder, count):
     detector, frames = load_detector(MODEL), open_frames(sample_video())
     found = [(index, one) for index, frame in enumerate(frames) for one in detector.detect(frame)]
-    run = Run(detector, Settings(region="box", patch_size=48, stride=48, cache=False))
+    run = Run(
+        detector, Settings(region="box", patch_size=48, stride=48, cache=False, previews=False)
+    )
     run.add(
         frames, [found[place % len(found)] for place in np.random.default_rng(0).permutation(count)]
     )
     run.save_in(folder / "run")
 
+    picture = frames[0]
+
     def parts():
-        start, size = time.perf_counter(), count // PARTS
-        for done, _ in enumerate((step for step in run.steps() if step.event), 1):
-            if done % size == 0:
-                yield {
-                    "Events": f"{done - size + 1:,}–{done:,}",
-                    "ms each": f"{1000 * (time.perf_counter() - start) / size:.0f}",
-                    "MB in all": f"{megabytes():.0f}",
-                }
-                start = time.perf_counter()
+        events = (step for step in run.steps() if step.event)
+        for part in range(PARTS):
+            size, taken, passes = count // PARTS, 0.0, []
+            for done in range(size):
+                taken += seconds(next, events)
+                passes += [seconds(detector.detect, picture)] if done % 4 == 0 else []
+            yield {
+                "Events": f"{part * size + 1:,}–{(part + 1) * size:,}",
+                "ms each": f"{1000 * taken / size:.0f}",
+                "In plain passes": f"{taken / size / np.mean(passes):.1f}",
+                "MB in all": f"{megabytes():.0f}",
+            }
+        list(events)
 
     print_table(parts())
-    afterwards = {
-        "open_run": lambda: open_run(folder / "run"),
-        "resume": lambda: succeed("resume", folder / "run"),
-        "export a stack": lambda: succeed("export", folder / "run", "--out", folder / "maps.npz"),
-        "across": lambda: succeed("across", folder / "run"),
-    }
-    print_table(
-        {"Then": name, "s": f"{seconds(action):.1f}"} for name, action in afterwards.items()
-    )
 
 
 if __name__ == "__main__":

@@ -134,6 +134,8 @@ def _write_tiff(maps: Maps, path: Path) -> Shares:
                 dtype="float32",
                 photometric="minisblack",
                 compression="zlib",
+                compressionargs={"level": 1},
+                rowsperstrip=shape[0],
                 metadata={**described, "name": name, "axes": "TYX"},
             )
 
