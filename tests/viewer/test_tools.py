@@ -23,6 +23,9 @@ def test_the_probe_follows_the_mouse(explained):
     event = user.scene.shown
     rects, scores = event.array("patch_xyxy"), event.array("patch_score")
     probe.switch.click()
+    # The mouse moves in whole screen pixels, which must be finer than half a pixel of the frame.
+    camera = user.viewer.scene.camera
+    camera.center, camera.zoom = user.scene.selected.box.centre[::-1], 3
     user.drag(rects[0, :2] + 0.5, rects[0, 2:] - 9, rects[0, 2:] - 0.5)
     assert f"Status: ok\nScore: {scores[0]:.4g}" in probe.text.text()
     user.drag(rects[0, :2] + 9, rects[-1, :2] + 9)  # from inside, it is moved
