@@ -43,6 +43,11 @@ class Box(NamedTuple):
         """Width and height."""
         return self.x2 - self.x1, self.y2 - self.y1
 
+    @property
+    def text(self) -> str:
+        """In whole pixels, as messages give it."""
+        return f"({', '.join(f'{value:.0f}' for value in self)})"
+
     def corners(self) -> Floats:
         """Four rows of x, y."""
         x1, y1, x2, y2 = self

@@ -128,8 +128,8 @@ def reproduce(wanted: Detection, detections: Sequence[Detection]) -> Detection:
         nearest = min(
             detections, key=lambda d: (-wanted.iou(d), math.dist(d.box.centre, wanted.box.centre))
         )
-        corners = ", ".join(f"{value:.0f}" for value in nearest.box)
-        seen = f"its nearest is {nearest.label} at ({corners}) with IoU {wanted.iou(nearest):.2f}"
+        overlap = wanted.iou(nearest)
+        seen = f"its nearest is {nearest.label} at {nearest.box.text} with IoU {overlap:.2f}"
     raise ExplainError(
         ErrorCode.TARGET_NOT_REPRODUCED,
         f"The model does not find the detection {wanted.label} again ({seen}): it may come from "

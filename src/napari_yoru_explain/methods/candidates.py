@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import torch
 
-from napari_yoru_explain.core.boxes import Box, box_iou
+from napari_yoru_explain.core.boxes import box_iou
 from napari_yoru_explain.core.detections import Detection
 from napari_yoru_explain.core.errors import ErrorCode, ExplainError, bad_setting
 from napari_yoru_explain.detectors.base import Prediction
@@ -79,9 +79,5 @@ def _fate(prediction: Prediction, found: Detection) -> tuple[Fate, str]:
     if best != found.class_id and (rival is None or found.iou(rival) <= options.nms_iou):
         name = prediction.info.class_name(best)
         return "other_class", f"{start}, but its class {name} scores {float(scores[best]):.3g}."
-    by = f" under {rival.label} at {_corners(rival.box)}" if rival else ""
+    by = f" under {rival.label} at {rival.box.text}" if rival else ""
     return "suppressed", f"{start}, above the threshold, but is suppressed{by}."
-
-
-def _corners(box: Box) -> str:
-    return f"({', '.join(f'{value:.0f}' for value in box)})"

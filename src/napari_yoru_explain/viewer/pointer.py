@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from psygnal import Signal
 
-from napari_yoru_explain.core.boxes import Box
+from napari_yoru_explain.core.boxes import Box, contains
 from napari_yoru_explain.runs.wording import counted, legend, number
 from napari_yoru_explain.viewer.layers import from_layer
 
@@ -61,7 +61,7 @@ class Pointer:
         tool, pressed, moved = self.tool, np.array(event.pos), self.movable
         if tool is not None:
             viewer.scene.camera.mouse_pan = False  # napari switches it on with every layer selected
-        if moved and not (moved.x1 <= start[0] <= moved.x2 and moved.y1 <= start[1] <= moved.y2):
+        if moved and not contains(moved, *start):
             moved = None
         dragged = False
         while True:
