@@ -5,6 +5,10 @@ import pytest
 import tifffile
 
 from napari_yoru_explain import open_frames, open_run, open_stack, read_detections
+from napari_yoru_explain.core.frames import Flip
+from napari_yoru_explain.methods.progress import finish
+from napari_yoru_explain.runs.event import Event
+from napari_yoru_explain.runs.exports import Maps, export
 from tests.support.command import call, succeed, tables
 from tests.support.runs import toy_run
 from tests.support.toys import Toy, two_squares
@@ -32,6 +36,37 @@ def test_a_stack_holds_the_explained_frames_with_their_nan(run, tmp_path, name):
     np.testing.assert_array_equal([event.map("delta_map") for event in events], wanted)
     np.testing.assert_array_equal(events[1].map("lost_fraction"), wanted[1] * 0)
     assert "already exists" in call("export", run.folder, "--out", path).err
+
+
+def noisy_maps(run):
+    """Of several sizes, none of them a whole number of strips."""
+    rng, events = np.random.default_rng(0), []
+    for height in (70, 33, 70, 5):
+        planes = rng.normal(size=(2, height, 41)).astype(np.float32)
+        planes[:, :3] = np.nan
+        events.append(
+            Event(run.events[0].row, {"delta_map": planes[0], "lost_fraction": planes[1]})
+        )
+    return Maps(events, run.header, Flip(), None)
+
+
+@pytest.mark.parametrize("name", ["maps.tif", "maps.npz"])
+def test_a_stacks_planes_read_back_in_any_order(run, tmp_path, name):
+    maps = noisy_maps(run)
+    events = open_stack(finish(export(maps, tmp_path / name))).events
+    for place in (2, 3, 0, 0, 1):
+        for kind in ("lost_fraction", "delta_map"):
+            wanted, plane = maps.events[place].map(kind), events[place].map(kind)
+            np.testing.assert_array_equal(plane[: len(wanted)], wanted)
+            assert (len(plane), np.isnan(plane[len(wanted) :]).all()) == (70, True)
+
+
+@pytest.mark.parametrize("name", ["maps.tif", "maps.npz"])
+def test_a_stack_can_be_cancelled_between_any_two_planes(run, tmp_path, name):
+    work = export(noisy_maps(run), tmp_path / "out" / name)
+    assert next(now.fraction for now in work if now.fraction) == 1 / 8
+    work.close()
+    assert not any((tmp_path / "out").iterdir())
 
 
 def test_detections_as_yorus_table(run, tmp_path):

@@ -1,29 +1,24 @@
 """Take maps out of a run: as stacks, as a video, as a figure, or as YORU's table."""
 
-import json
 import math
-import zipfile
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tifffile
-from numpy.typing import NDArray
 
-from napari_yoru_explain.core.boxes import Shape
 from napari_yoru_explain.core.errors import bad_data, bad_setting
 from napari_yoru_explain.core.files import complete_file
 from napari_yoru_explain.core.frames import Flip, Frame
 from napari_yoru_explain.core.opencv import cv2
 from napari_yoru_explain.methods.progress import Progress
-from napari_yoru_explain.runs.event import Event, json_text
+from napari_yoru_explain.runs.event import Event
 from napari_yoru_explain.runs.header import Header
 from napari_yoru_explain.runs.palette import SCALES, TARGET, rgb_of
 from napari_yoru_explain.runs.reading import check_frame
-from napari_yoru_explain.runs.schema import STACK_KIND
+from napari_yoru_explain.runs.stack_writing import Shares, write_stack
 from napari_yoru_explain.runs.wording import legend
 from napari_yoru_explain.sources.frames import Frames
 from napari_yoru_explain.sources.table import DetectionTable
@@ -31,8 +26,6 @@ from napari_yoru_explain.sources.video_writing import video_writer
 from napari_yoru_explain.sources.yoru_csv import write_detections
 
 FIGURES = (".png", ".svg", ".pdf")
-Shares = Generator[float, None, None]
-"""How much of a file has been written."""
 
 
 @dataclass(frozen=True)
@@ -62,82 +55,8 @@ def export(maps: Maps, path: Path) -> Generator[Progress, None, Path]:
     return path
 
 
-def _stack_shape(maps: Maps) -> Shape:
-    shapes = [event.array("frame_shape") for event in maps.events]
-    known = [
-        s[:2] if s is not None else e.map(e.map_names[0]).shape
-        for s, e in zip(shapes, maps.events, strict=True)
-    ]
-    height, width = np.max(known, 0).tolist()
-    return height, width
-
-
-def _planes(maps: Maps, name: str, shape: Shape) -> Iterator[NDArray[np.float32]]:
-    """A plane for each event. Smaller images lie at the top left, with NaN around them."""
-    for event in maps.events:
-        values, plane = event.map(name), np.full(shape, np.nan, np.float32)
-        plane[: len(values), : values.shape[1]] = values
-        yield plane
-
-
-def _description(maps: Maps) -> str:
-    """ASCII, as a TIFF tag must be."""
-    content = {
-        "kind": STACK_KIND,
-        "maps": maps.events[0].map_names,
-        "frame_index": [event.frame_index for event in maps.events],
-        "events": [event.row for event in maps.events],
-        "v_flip": maps.flip.vertical,
-        "h_flip": maps.flip.horizontal,
-        "request": maps.header.config["request"],
-        "model": maps.header.part("model"),
-        "inputs": maps.header.manifest.get("inputs"),
-    }
-    return json.dumps(json.loads(json_text(content)))
-
-
-def _write_npz(maps: Maps, path: Path) -> Shares:
-    """Plane by plane, so that the stack is never in memory."""
-    shape, names, count = _stack_shape(maps), maps.events[0].map_names, len(maps.events)
-    small = {
-        "frame_index": np.array([event.frame_index for event in maps.events]),
-        "event_id": np.array([str(event.row["event_id"]) for event in maps.events]),
-        "target_box": np.array([event.detection.box for event in maps.events]),
-        "stack_json": np.array(_description(maps)),
-    }
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for name, values in small.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, values, allow_pickle=False)
-        for place, name in enumerate(names):
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                layout = {"descr": "<f4", "fortran_order": False, "shape": (count, *shape)}
-                np.lib.format.write_array_header_1_0(member, layout)
-                for done, plane in enumerate(_planes(maps, name, shape), place * count):
-                    member.write(plane.astype("<f4").tobytes())
-                    yield done / count / len(names)
-
-
-def _write_tiff(maps: Maps, path: Path) -> Shares:
-    """One series for each kind of map."""
-    shape, names = _stack_shape(maps), maps.events[0].map_names
-    full = (len(maps.events), *shape)
-    with tifffile.TiffWriter(
-        path, bigtiff=4 * math.prod(full) * len(names) > 2**32 - 2**25
-    ) as tiff:
-        for place, name in enumerate(names):
-            yield place / len(names)
-            described = json.loads(_description(maps)) if not place else {}
-            tiff.write(
-                _planes(maps, name, shape),
-                shape=full,
-                dtype="float32",
-                photometric="minisblack",
-                compression="zlib",
-                compressionargs={"level": 1},
-                rowsperstrip=shape[0],
-                metadata={**described, "name": name, "axes": "TYX"},
-            )
+def _write_stack(maps: Maps, path: Path) -> Shares:
+    return write_stack(path, maps.events, maps.header, maps.flip)
 
 
 def _write_table(maps: Maps, path: Path) -> Shares:
@@ -238,9 +157,7 @@ def _legend_strip(maps: Maps, limit: float, width: int) -> Any:
 
 
 _WRITERS: dict[str, Callable[[Maps, Path], Shares]] = {
-    ".tif": _write_tiff,
-    ".tiff": _write_tiff,
-    ".npz": _write_npz,
+    **dict.fromkeys((".tif", ".tiff", ".npz"), _write_stack),
     ".csv": _write_table,
     ".mp4": _write_video,
     **dict.fromkeys(FIGURES, _write_figure),

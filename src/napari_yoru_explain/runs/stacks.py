@@ -3,8 +3,11 @@
 import json
 import os
 import struct
+import threading
+import weakref
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -47,12 +50,10 @@ def open_stack(path: str | os.PathLike[str]) -> SavedRun:
     if content is None:
         raise bad_data(f"{path} is no stack of maps from this program.")
     header = Header(content, content, settings_of(content, path))
-    plane = _npz_plane if path.suffix.lower() == ".npz" else _tiff_plane
     with reading(path, KeyError, TypeError, ValueError, OverflowError):
         names, rows = list(content["maps"]), [_row(dict(row)) for row in content["events"]]
-    events = [
-        Event(row, _Planes(names, partial(plane, path, names, i))) for i, row in enumerate(rows)
-    ]
+    stack = _Stack(path, names)
+    events = [Event(row, _Planes(names, partial(stack.plane, i))) for i, row in enumerate(rows)]
     return SavedRun(path.parent, header, events)
 
 
@@ -66,20 +67,37 @@ def _row(saved: dict[str, Any]) -> dict[str, Any]:
     return row
 
 
-def _tiff_plane(path: Path, names: list[str], index: int, name: str) -> NDArray[Any]:
-    with reading(path, *_DAMAGED), tifffile.TiffFile(path) as tiff:
-        return tiff.asarray(key=len(tiff.pages) // len(names) * names.index(name) + index)
+class _Stack:
+    """Keeps its file open: pages are found once, and an NPZ is unpacked only from here on."""
 
+    def __init__(self, path: Path, names: list[str]) -> None:
+        self.path, self.names = path, names
+        self._lock, self._files = threading.Lock(), ExitStack()
+        self._opened: dict[str, Any] = {}
+        weakref.finalize(self, self._files.close)
 
-def _npz_plane(path: Path, names: list[str], index: int, name: str) -> NDArray[Any]:
-    with (
-        reading(path, *_DAMAGED),
-        zipfile.ZipFile(path) as archive,
-        archive.open(f"{name}.npy") as member,
-    ):
-        np.lib.format.read_magic(member)
-        (_, height, width), _, _ = np.lib.format.read_array_header_1_0(member)
-        member.seek(index * height * width * 4, os.SEEK_CUR)
+    def plane(self, index: int, name: str) -> NDArray[Any]:
+        read = self._npz_plane if self.path.suffix.lower() == ".npz" else self._tiff_plane
+        with self._lock, reading(self.path, *_DAMAGED):
+            return read(index, name)
+
+    def _tiff_plane(self, index: int, name: str) -> NDArray[Any]:
+        if not self._opened:
+            self._opened[""] = self._files.enter_context(tifffile.TiffFile(self.path)).pages
+        pages = self._opened[""]
+        return np.asarray(
+            pages[len(pages) // len(self.names) * self.names.index(name) + index].asarray()
+        )
+
+    def _npz_plane(self, index: int, name: str) -> NDArray[Any]:
+        if name not in self._opened:
+            archive = self._files.enter_context(zipfile.ZipFile(self.path))
+            member = self._files.enter_context(archive.open(f"{name}.npy"))
+            np.lib.format.read_magic(member)
+            (_, *shape), _, _ = np.lib.format.read_array_header_1_0(member)
+            self._opened[name] = member, member.tell(), shape
+        member, start, (height, width) = self._opened[name]
+        member.seek(start + index * height * width * 4)
         return np.frombuffer(member.read(height * width * 4), "<f4").reshape(height, width)
 
 
