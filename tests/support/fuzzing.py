@@ -147,7 +147,7 @@ def use(path):
     for data, _, kind in scene_layers(scene):
         if kind == "image":
             data[scene.index]
-    listing = Listing(scene)
+    listing = Listing(scene.table, scene.events)
     listing.passing(Filter())
     listing.next_class_change((0, None))
     for event in scene.active.events if scene.active else ():

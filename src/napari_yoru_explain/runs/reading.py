@@ -77,6 +77,10 @@ class SavedRun:
             raise bad_setting(f"{self.folder} has no finished event {unknown[0]}.")
         return [event for event in found if not names or event.row["event_id"] in names]
 
+    def check_model(self, digest: str | None) -> None:
+        if digest != self.header.part("model").get("sha256"):
+            raise bad_data(f"{self.folder} was made with another model.")
+
     def events_of(self, video_id: str) -> list[Event]:
         return [event for event in self.events if event.row["video_id"] == video_id]
 

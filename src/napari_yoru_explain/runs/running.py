@@ -14,7 +14,7 @@ from napari_yoru_explain.core.settings import Settings
 from napari_yoru_explain.detectors.base import Detector
 from napari_yoru_explain.detectors.identity import IdentityCheck, check_identity
 from napari_yoru_explain.detectors.loading import choose_device, load_detector
-from napari_yoru_explain.methods.progress import Progress
+from napari_yoru_explain.methods.progress import Progress, mapped
 from napari_yoru_explain.runs.cache import Cache, settings_key
 from napari_yoru_explain.runs.computing import compute_event, first_columns, unfinished
 from napari_yoru_explain.runs.event import Event, Request
@@ -79,26 +79,25 @@ class Run:
         if "settings_key" not in saved.header.manifest:
             raise bad_data(f"{saved.folder} was written by another program, and is not added to.")
         run = cls(detector or model_of(saved, **options), saved.header.settings)
-        if run.detector.info.sha256 != saved.header.part("model").get("sha256"):
-            raise bad_data(f"{saved.folder} was made with another model.")
+        saved.check_model(run.detector.info.sha256)
         for name, item in saved.inputs().items():
             frames = run.sources[name] = saved.frames(name, video)
             if item.get("n_frames") != len(frames):
                 raise bad_data(f"{frames.path} has gained or lost frames since the run began.")
-        run.take_up(saved.folder)
+        run.take_up(saved)
         return run
 
-    def take_up(self, folder: Path) -> list[Event]:
-        """Make pending whatever the folder asks for and lacks, and give the events that it has."""
+    def take_up(self, saved: SavedRun) -> None:
+        """Make pending whatever the folder asks for and lacks."""
+        folder = saved.folder
         try:
-            planned = SavedRun.open(folder).header.config["events"][:]
-            requests = [Request.from_columns(row) for row in planned]
+            requests = [Request.from_columns(row) for row in saved.header.config["events"][:]]
             for request in requests:
                 self.sources[request.video_id]
         except (KeyError, TypeError, ValueError, OverflowError) as error:
             raise bad_data(f"{folder / 'config.json'} has a damaged list of events.") from error
         now = Header.new(self.detector, self.header.settings)
-        self.writer, finished = RunWriter.reopen(folder)
+        self.writer, finished = RunWriter.reopen(saved)
         self.header, manifest = self.writer.header, self.writer.header.manifest
         if manifest["settings_key"] != (key := settings_key(now)):  # other software or hardware
             manifest |= {"settings_key": key, "resumed_with": now.manifest["software"]}
@@ -113,7 +112,6 @@ class Run:
             bool(finished) and self.header.part("identity_check").get("status") != "failed"
         )
         self._open_cache(folder)
-        return finished
 
     def add(self, frames: Frames, targets: Iterable[tuple[int, Detection]]) -> list[Request]:
         """Ask for these detections, each with its frame number, to be explained."""
@@ -219,21 +217,18 @@ def model_of(saved: SavedRun, **options: Any) -> Detector:
 def work_here(run: Run, *, map_first: bool = False) -> Generator[Step, None, None]:
     """With `map_first`, the identity check waits until the first picture has been shown."""
     while run.pending:
-        request = run.pending[0]
-        if not map_first:
-            run.check_identity(request)
-        yield Step(request, Progress("starting", 0))
+        request, shown = run.pending[0], not map_first
+
+        def step(progress: Progress, request: Request = request) -> Step:
+            nonlocal shown
+            if shown:
+                run.check_identity(request)
+            shown = shown or progress.fraction > 0.02
+            return Step(request, progress)
+
+        yield step(Progress("starting", 0))
         frames = run.sources[request.video_id]
         work = compute_event(
             run.detector, frames, request, run.header, run.cache, map_first=map_first
         )
-        with closing(work):
-            try:
-                while True:
-                    progress = next(work)
-                    yield Step(request, progress)
-                    if progress.fraction > 0.02:
-                        run.check_identity(request)
-            except StopIteration as finished:
-                event = finished.value
-        yield Step(request, event=event)
+        yield Step(request, event=(yield from mapped(work, step)))

@@ -67,9 +67,9 @@ class RunWriter:
         return writer
 
     @classmethod
-    def reopen(cls, folder: Path) -> tuple["RunWriter", list[Event]]:
+    def reopen(cls, saved: SavedRun) -> tuple["RunWriter", list[Event]]:
         """Take up a stopped run, with its finished events. What is left of others is removed."""
-        writer = cls(folder, SavedRun.open(folder).header)
+        folder, writer = saved.folder, cls(saved.folder, saved.header)
         try:
             run = SavedRun.open(folder)  # again, now that nobody else can be writing
             if any(set(RESULT_COLUMNS) - event.row.keys() for event in run.events):

@@ -37,8 +37,12 @@ class DetectionTable:
     frames: NDArray[np.int64] = field(init=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "rows", self.rows[np.argsort(self.rows["frame"], kind="stable")])
-        object.__setattr__(self, "frames", self.rows["frame"].copy())
+        frames = self.rows["frame"].copy()
+        if (frames[1:] < frames[:-1]).any():
+            order = np.argsort(frames, kind="stable")
+            object.__setattr__(self, "rows", self.rows.take(order))
+            frames = frames[order]
+        object.__setattr__(self, "frames", frames)
 
     @classmethod
     def of(
@@ -73,5 +77,5 @@ class DetectionTable:
 
     def updated(self, frames: Sequence[int], new: "DetectionTable") -> "DetectionTable":
         """With these frames' rows replaced by the new ones."""
-        rows = np.concatenate([self.rows[~np.isin(self.frames, frames)], new.rows])
+        rows = np.concatenate([self.rows.compress(~np.isin(self.frames, frames)), new.rows])
         return replace(self, rows=rows, class_names={**self.class_names, **new.class_names})

@@ -69,17 +69,14 @@ class Explainer:
         """Returns the run's maps. What it has explained before is not explained again."""
         from napari_yoru_explain.runs.running import Run
 
-        detector, folder, flip = model.get(), self.runs_folder(scene), scene.flip
-        settings, info = detector.settle(settings), detector.info
+        detector, folder, frames = model.get(), self.runs_folder(scene), self.session.frames(scene)
+        settings, info, flip = detector.settle(settings), detector.info, frames.flip
         key = (scene, flip, info.sha256, info.options, settings, folder)
         if (entry := self._entries.get(key)) is None:
             run = Run(detector, settings)
-            entry = self._entries[key] = _Entry(
-                run, scene.frames.flipped(flip), MapSet(run.header, flip)
-            )
+            entry = self._entries[key] = _Entry(run, frames, MapSet(run.header, flip))
         run, maps = entry.run, entry.maps
-        yield from (partial(self.session.stage.add_map, scene, maps, name) for name in maps.names)
-        yield partial(self.session.stage.switch_to, scene, maps)
+        yield from self.session.stage.way_to(scene, maps)
         run.pending.clear()  # what was cancelled stays planned, for Resume
         run.add(entry.frames, [one for one in targets if not _is_done(maps, *one)])
         if run.writer is None and not run.unsaved:
@@ -174,22 +171,18 @@ class Explainer:
             from napari_yoru_explain.runs.running import Run
 
             yield Progress("opening the run", 0)
+            saved = SavedRun.open(folder)
             if entry is not None:
-                entry.run.take_up(folder)
-                run = entry.run
-            else:
-                run = Run.resume(folder, video=scene.located, **yoru)
+                entry.run.take_up(saved)
+            run = entry.run if entry else Run.resume(folder, video=scene.located, **yoru)
             name = next(
                 (n for n, one in run.sources.items() if one.path == scene.frames.path), None
             )
+            events = [event for event in saved.events if event.row["status"] != "cancelled"]
             if len(run.sources) > 1:  # the others have no layers here
                 run.pending = deque(r for r in run.pending if r.video_id == name)
-            saved = [
-                e
-                for e in SavedRun.open(folder).events
-                if len(run.sources) == 1 or e.row["video_id"] == name
-            ]
-            yield partial(self._show_saved, scene, maps, saved)
+                events = [event for event in events if event.row["video_id"] == name]
+            yield partial(self._show_saved, scene, maps, events)
             yield from self._steps(scene, entry or _Entry(run, scene.frames, maps))
 
         self.session.jobs.queue("Resuming", work())

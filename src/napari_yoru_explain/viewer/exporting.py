@@ -39,7 +39,7 @@ def table_to_export(scene: Scene) -> DetectionTable:
     """Frames that have not been looked at would read as frames without animals."""
     table = scene.table
     if not scene.use_file and not scene.searched.any():
-        table = Listing(scene).table
+        table = Listing(table, scene.events).table
     if not len(table):
         raise bad_data("There are no detections to save: press Detect on the Find tab first.")
     return table

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 Update = Callable[[], object]
 Work = Generator[Progress | Update, None, Any]
 """Yields progress, or a function that the GUI thread calls before the work goes on."""
+_TRIM_SECONDS = 1
 _THREADS = 6  # one long job, and a few short ones that must not wait for it
 _PROGRESS_SECONDS = 0.25  # each update repaints the whole window
 
@@ -119,6 +120,7 @@ class Jobs:
             self._updates.clear()
         else:
             self.attempt(self._updates.popleft())
+            self._turns.start()  # from now, so that whatever has fallen due comes first
 
     def _next(self) -> None:
         if self._worker is None and self._waiting:
@@ -134,11 +136,13 @@ class Jobs:
             worker.start()
 
     def _work(self, job: _Job, worker: Any) -> None:
-        post, shown = self.post, 0.0
-        give_back_memory()
+        post, shown, trimmed = self.post, 0.0, 0.0
         try:
             with closing(job.work):
                 while not worker.abort_requested:
+                    if time.monotonic() - trimmed > _TRIM_SECONDS:
+                        give_back_memory()
+                        trimmed = time.monotonic()
                     item = next(job.work)
                     if not isinstance(item, Progress):
                         self._post_and_wait(item, worker)

@@ -18,7 +18,7 @@ def bind_keys(session: Session, explainer: Explainer) -> None:
 
     def jump(find: Callable[[Listing, Place], Place | None]) -> None:
         scene = session.need_scene()
-        found = find(session.listing(), (scene.index, scene.selected))
+        found = find(session.lister()(), (scene.index, scene.selected))
         if found is None or found[0] >= len(scene.frames):
             raise bad_setting("There is none further that way.")
         session.said.emit("")

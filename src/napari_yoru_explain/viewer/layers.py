@@ -46,10 +46,13 @@ def scene_layers(scene: Scene) -> list[LayerData]:
 
 
 def frames_layer(scene: Scene) -> LayerData:
+    from napari_yoru_explain.core.opencv import cv2
+
+    def rgb(index: int) -> NDArray[Any]:
+        return cv2.cvtColor(frames.read(index), cv2.COLOR_BGR2RGB)  # a view is slow to upload
+
     frames = scene.frames
-    stack = LazyStack(
-        frames.leading, (*frames.shape, 3), np.uint8, lambda index: frames.read(index)[..., ::-1]
-    )
+    stack = LazyStack(frames.leading, (*frames.shape, 3), np.uint8, rgb)
     details = {"rgb": True, "contrast_limits": (0, 255), **_lazily(Part(scene, "frames"))}
     details["axis_labels"] = ("frame", "y", "x")
     return stack, {"name": frames.name, **details}, "image"

@@ -1,5 +1,6 @@
 """A scene's detections joined with their results, to be filtered, sorted and stepped through."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,9 @@ from numpy.typing import NDArray
 from napari_yoru_explain.core.boxes import box_iou
 from napari_yoru_explain.core.detections import REPRODUCTION_IOU, Detection
 from napari_yoru_explain.core.settings import Filter
+from napari_yoru_explain.runs.event import Event
 from napari_yoru_explain.runs.selection import passing
 from napari_yoru_explain.sources.table import DetectionTable
-from napari_yoru_explain.viewer.scene import Scene
 
 STATUSES = ("", "ok", "failed", "cancelled")
 Place = tuple[int, Detection | None]
@@ -19,10 +20,9 @@ Place = tuple[int, Detection | None]
 class Listing:
     """A snapshot, as columns. An event whose detection is not in the table gets its own row."""
 
-    def __init__(self, scene: Scene) -> None:
-        events = scene.active.events if scene.active else []
+    def __init__(self, table: DetectionTable, events: Sequence[Event]) -> None:
         explained = DetectionTable.of("", ((e.frame_index, e.detection) for e in events))
-        self.table = scene.table
+        self.table = table
         rows = _rows_of(explained, self.table)
         if (rows < 0).any():
             extra = DetectionTable("", explained.rows[rows < 0], explained.class_names)

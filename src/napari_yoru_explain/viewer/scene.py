@@ -71,6 +71,10 @@ class Scene:
     def table(self) -> DetectionTable:
         return self.file if self.use_file and self.file is not None else self.found
 
+    @property
+    def events(self) -> list[Event]:
+        return self.active.events if self.active else []
+
     def knows(self, frames: Sequence[int]) -> np.ndarray:
         """Whether each frame's detections are in the table, or have yet to be looked for."""
         return np.asarray(self.searched[np.asarray(frames, int)] | self.use_file)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -49,7 +49,7 @@ class Session:
         self.chosen_frames: Callable[[], list[int] | None] = lambda: None
         self.wanted_rows: Callable[[Listing], Any] = lambda listing: listing.passing(Filter())
         self.before_work: Callable[[], None] = lambda: None
-        self._listing: Listing | None = None
+        self._lister: Callable[[], Listing] | None = None
         self.listed.connect(self._forget_listing)
         self._searched_by: WeakKeyDictionary[Scene, Model | None] = WeakKeyDictionary()
         self._frames: tuple[Any, Frames] | None = None
@@ -95,13 +95,14 @@ class Session:
             raise bad_setting("Open a YORU project or a video first.")
         return self.scene
 
-    def listing(self) -> Listing:
+    def lister(self) -> Callable[[], Listing]:
+        """Gives the listing as it is now, on whichever thread has the time to make it."""
         assert self.scene is not None
-        self._listing = self._listing or Listing(self.scene)
-        return self._listing
+        self._lister = self._lister or cache(partial(Listing, self.scene.table, self.scene.events))
+        return self._lister
 
     def _forget_listing(self) -> None:
-        self._listing = None
+        self._lister = None
 
     def need_model(self) -> Model:
         if self.model is None:
@@ -118,10 +119,13 @@ class Session:
         return scene.index, scene.selected
 
     def frames(self, scene: Scene) -> Frames:
-        """For short jobs: flipped, and with a decoder apart from the viewer's."""
-        if self._frames is None or self._frames[0] != (scene, scene.flip):
-            self._frames = (scene, scene.flip), scene.frames.flipped(scene.flip)
-        return self._frames[1]
+        """For jobs: flipped, and with a decoder apart from the viewer's, which is large."""
+        kept = self._frames
+        if kept is None or kept[0] != (scene, scene.flip):
+            if kept is not None:
+                kept[1].rest()
+            kept = self._frames = (scene, scene.flip), scene.frames.flipped(scene.flip)
+        return kept[1]
 
     def choose_model(self, path: Path | None, options: DetectorOptions) -> None:
         if (path, options) == (self.model and self.model.path, self.model and self.model.options):

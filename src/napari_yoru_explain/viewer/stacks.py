@@ -59,10 +59,13 @@ class LazyStack:
             values = None
         if values is not None and values.shape == shape:
             return values
-        plane = np.full(shape, np.nan if self.dtype.kind == "f" else 0, self.dtype)
-        if values is not None:
-            values = values[: shape[0], : shape[1]]
-            plane[: len(values), : values.shape[1]] = values
+        empty = np.broadcast_to(
+            np.array(np.nan if self.dtype.kind == "f" else 0, self.dtype), shape
+        )
+        if values is None:
+            return empty
+        plane, values = empty.copy(), values[: shape[0], : shape[1]]
+        plane[: len(values), : values.shape[1]] = values
         return plane
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray[Any]:

@@ -2,8 +2,9 @@
 
 import warnings
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import napari
@@ -53,6 +54,7 @@ class Stage:
         self._foreign: weakref.WeakKeyDictionary[Any, Scene] = weakref.WeakKeyDictionary()
         self._drawn: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
         self._limits: weakref.WeakKeyDictionary[Any, float] = weakref.WeakKeyDictionary()
+        self._with_bar: weakref.WeakSet[Any] = weakref.WeakSet()
         self._busy = False
         self.pointer = Pointer(self)
         viewer.layers.events.inserted.connect(self._on_inserted)
@@ -126,16 +128,13 @@ class Stage:
     def add(self, scene: Scene, layer_data: LayerData) -> Any:
         """Boxes stay above maps."""
         data, arguments, kind = layer_data
-        with self._quietly() if self.base(scene) else nullcontext():
-            layer = self.viewer.add_layer(napari.layers.Layer.create(data, arguments, kind))
+        layer, place = napari.layers.Layer.create(data, arguments, kind), len(self.viewer.layers)
+        if kind == "image":
+            boxes = (x for x, part in self.parts(scene) if part.role in ("labels", "detections"))
+            place = min(map(self.viewer.layers.index, boxes), default=place)
         self.place(layer, scene)
-        boxes = [
-            self.viewer.layers.index(x)
-            for x, part in self.parts(scene)
-            if not part.name and part.role != "frames"
-        ]
-        if kind == "image" and boxes:
-            self.viewer.layers.move(len(self.viewer.layers) - 1, min(boxes))
+        with self._quietly() if self.base(scene) else nullcontext():
+            self.viewer.layers.insert(place, layer)
         return layer
 
     def place(self, layer: Any, scene: Scene) -> None:
@@ -156,12 +155,37 @@ class Stage:
         if layer.units != base.units[axes]:
             layer.units = base.units[axes]
 
-    def add_map(self, scene: Scene, maps: MapSet, name: str) -> None:
-        """Unless it is there already. It stays hidden until its run is switched to."""
+    def way_to(self, scene: Scene, maps: MapSet) -> list[Callable[[], None]]:
+        """Switch to a run that may have no layers yet, in steps too short to stall the viewer."""
+        return [
+            *(partial(self._add_map, scene, maps, name) for name in maps.names),
+            partial(self._add_bars, scene),
+            *(partial(self._show_map, scene, maps, name) for name in maps.names[::-1]),
+            partial(self.switch_to, scene, maps),
+        ]
+
+    def _add_map(self, scene: Scene, maps: MapSet, name: str) -> None:
         present = {part.name for _, part in self.parts(scene) if part.maps is maps}
         if self.base(scene) is not None and name not in present:
             data, arguments, kind = layers.map_layer(scene, maps, name)
             self.add(scene, (data, arguments | {"visible": False}, kind))
+
+    def _add_bars(self, scene: Scene) -> None:
+        """Once for each layer, since the user may switch its colour bar off."""
+        for layer, part in self.parts(scene):
+            if part.maps and part.name != "lost_fraction" and layer not in self._with_bar:
+                self._with_bar.add(layer)
+                layer.colorbar.position, layer.colorbar.visible = "top_left", True
+
+    def _show_map(self, scene: Scene, maps: MapSet, name: str) -> None:
+        """In place of those of its kind from other runs: maps are never blended."""
+        with self._quietly():
+            for layer, part in self.parts(scene):
+                on = part.maps is maps and scene is self.scene
+                if part.name == name and layer.visible != on:
+                    layer.visible = on
+                    if on and name == maps.names[0]:
+                        self.viewer.layers.selection.active = layer
 
     def show_extra(self, scene: Scene, layer_data: LayerData) -> None:
         """A map that belongs to no run, in place of the others."""
@@ -175,15 +199,8 @@ class Stage:
             self.add(scene, layers.boxes_layer(scene, "detections"))
 
     def switch_to(self, scene: Scene, maps: MapSet) -> None:
-        """Maps are never blended, so those of other runs are hidden."""
-        with self._quietly():
-            for layer, part in self.parts(scene):
-                if part.role == "map" and layer.visible != (
-                    on := part.maps is maps and scene is self.scene
-                ):
-                    layer.visible = on
-                    if on and part.name == maps.names[0]:
-                        self.viewer.layers.selection.active = layer
+        for name in SCALES:
+            self._show_map(scene, maps, name)
         scene.add_maps(maps)
 
     @contextmanager
@@ -201,8 +218,8 @@ class Stage:
             return
         layer.editable = part.role not in ("labels", "detections")
         if part.maps is not None:
-            layer.colorbar.position = "top_left"
-            layer.colorbar.visible = part.name != "lost_fraction"
+            if layer.visible:
+                self._add_bars(part.scene)
             layer.events.contrast_limits.connect(self.pointer.describe)
             layer.events.visible.connect(self._on_visible)
         if part.scene is not self.scene and layer is self.base(part.scene) and not self._busy:

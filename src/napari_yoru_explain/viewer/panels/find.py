@@ -88,7 +88,7 @@ class FindPanel(Panel):
             self.estimate,
             stretch=self.table,
         )
-        self._list_soon, self._plan_soon = self._timer(self.refresh), self._timer(self._make_plan)
+        self._list_soon, self._plan_soon = self._timer(self._relist), self._timer(self._make_plan)
         session.wanted_rows, session.chosen_frames = self._rows, self._typed_frames
         session.listed.connect(self._on_listed)
         for signal in (session.changed, session.settings_changed, session.jobs.ended):
@@ -130,15 +130,29 @@ class FindPanel(Panel):
         return self._frames() if self.frames.text().strip() else None
 
     def _rows(self, listing: Listing) -> NDArray[np.intp]:
+        return self._filter()(listing)
+
+    def _filter(self) -> Callable[[Listing], NDArray[np.intp]]:
+        """The filters as they are set now, for use on any thread."""
         typed = {
             name: text for name, entry in self.limits.items() if (text := entry.text().strip())
         }
         name = self.classes.currentText() if self.classes.currentIndex() > 0 else None
         status = STATUSES[self.status.currentIndex() - 1] if self.status.currentIndex() else None
-        known = name in {*map(listing.table.class_name, listing.table.class_names)}
-        return listing.passing(Filter(class_name=name if known else None, **typed), status)
 
-    def refresh(self) -> None:
+        def rows(listing: Listing) -> NDArray[np.intp]:
+            known = name in {*map(listing.table.class_name, listing.table.class_names)}
+            return listing.passing(Filter(class_name=name if known else None, **typed), status)
+
+        return rows
+
+    def _relist(self) -> None:
+        if self.session.scene is None:
+            self.refresh()
+        else:
+            self.session.jobs.latest("list", self.session.lister(), self.refresh)
+
+    def refresh(self, listing: Listing | None = None) -> None:
         scene = self.session.scene
         self.origin.clear()
         self._on_changed()
@@ -149,7 +163,7 @@ class FindPanel(Panel):
         searched = f"the model ({int(scene.searched.sum()):,} of {len(scene.frames):,} frames)"
         self.origin.addItems([searched, *([] if scene.file is None else [scene.file.name])])
         self.origin.setCurrentIndex(int(scene.use_file))
-        listing = self.session.listing()
+        listing = listing or self.session.lister()()
         names = {
             number: listing.table.class_name(number) for number in sorted(listing.table.class_names)
         }
@@ -184,18 +198,18 @@ class FindPanel(Panel):
         scene, scope = self.session.scene, self.scope.currentIndex()
         if scene is None:
             return lambda: Plan([])
-        index, selected, listing = scene.index, scene.selected, self.session.listing()
+        index, selected, lister = scene.index, scene.selected, self.session.lister()
         if scope == 2:
-            shown, chosen = self.table.rows.listing or listing, self.table.chosen_rows()
-            return lambda: Plan(scopes.TableRows(shown.table, chosen))
+            shown, chosen = self.table.rows.listing, self.table.chosen_rows()
+            return lambda: Plan(scopes.TableRows(shown.table, chosen) if shown else [])
         if scope == 1:
             return lambda: Plan([(index, one) for one in scene.boxes(index)])
         frames = partial(
             parse_frames, self.frames.text().strip() or None, len(scene.frames), self.every.value()
         )
         if scope == 3:
-            rows = self._rows(listing)
-            return lambda: scopes.over_frames(scene, listing.table, rows, frames())
+            rows = self._filter()
+            return lambda: scopes.over_frames(scene, lister().table, rows(lister()), frames())
         if selected is None:
             return lambda: Plan([], note="Click a detection first.")
         if scope == 0:
