@@ -2,13 +2,12 @@
 
 import sys
 from collections.abc import Generator
-from contextlib import closing
 from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from napari_yoru_explain.methods.progress import Result
+from napari_yoru_explain.methods.progress import Result, finish, mapped
 
 
 def say(message: str) -> None:
@@ -34,11 +33,10 @@ def progress_bar() -> Progress:
 
 def with_bar(work: Generator[Any, None, Result]) -> Result:
     """Run a generator of `Progress` to its end under a progress bar."""
-    with progress_bar() as bar, closing(work):
+    with progress_bar() as bar:
         task = bar.add_task("", total=1)
-        while True:
-            try:
-                progress = next(work)
-            except StopIteration as stop:
-                return stop.value  # type: ignore[no-any-return]
-            bar.update(task, completed=progress.fraction, description=progress.stage)
+        return finish(
+            mapped(
+                work, lambda now: bar.update(task, completed=now.fraction, description=now.stage)
+            )
+        )

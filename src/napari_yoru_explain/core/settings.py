@@ -22,6 +22,8 @@ from napari_yoru_explain.core.errors import bad_setting
 from napari_yoru_explain.core.frames import MAX_FRAME_SIDE, Flip
 from napari_yoru_explain.core.vocabulary import IdentityMode, Method, ScoreType
 
+MAX_REGIONS = 256
+
 
 def _height_and_width(value: Any) -> Any:
     """Accept 32, (32, 48), "32", "32,48" and "32x48"."""

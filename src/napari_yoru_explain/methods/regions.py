@@ -13,6 +13,7 @@ from napari_yoru_explain.core.boxes import Floats, Rect
 from napari_yoru_explain.core.errors import bad_data
 from napari_yoru_explain.core.frames import Frame
 from napari_yoru_explain.core.outcomes import Status
+from napari_yoru_explain.core.settings import MAX_REGIONS
 from napari_yoru_explain.detectors.base import Detector
 from napari_yoru_explain.engines.edits import Edits
 from napari_yoru_explain.methods.progress import Progress, part_of
@@ -20,7 +21,6 @@ from napari_yoru_explain.methods.scoring import counted_scores, plain_outcomes
 from napari_yoru_explain.methods.subject import Subject
 from napari_yoru_explain.methods.tiling import region_of
 
-MAX_REGIONS = 256
 Mask = NDArray[np.bool_]
 
 

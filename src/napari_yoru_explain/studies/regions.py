@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from napari_yoru_explain.core.errors import bad_data, reading
-from napari_yoru_explain.core.settings import RegionOptions
+from napari_yoru_explain.core.settings import MAX_REGIONS, RegionOptions
 from napari_yoru_explain.methods.progress import Progress, finish
 from napari_yoru_explain.runs.event import DAMAGED_NPZ, Event, read_array
 from napari_yoru_explain.runs.schema import typed_columns
@@ -26,14 +26,13 @@ COLUMNS = typed_columns(
     chance="percentile random_mean random_sd n_random# n_random_lost#",
     files="mask_file$ plot_file$",
 )
-_MAX_LABELS = 256
 
 
 def masks_of(labels: NDArray[Any], names: Sequence[str] = ()) -> dict[str, NDArray[np.bool_]]:
     """A mask for each label above 0. Label 1 takes the first name, label 2 the second."""
     numbers = np.unique(labels[labels > 0]).tolist()
-    if len(numbers) > _MAX_LABELS:
-        raise bad_data(f"The picture has {len(numbers)} labels, and the limit is {_MAX_LABELS}.")
+    if len(numbers) > MAX_REGIONS:
+        raise bad_data(f"The picture has {len(numbers)} labels, and the limit is {MAX_REGIONS}.")
     masks: dict[str, Any] = {}
     for number in numbers:
         name = (names[number - 1] if number <= len(names) else "") or f"label {number}"

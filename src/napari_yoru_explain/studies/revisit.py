@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from matplotlib.figure import Figure
 
-from napari_yoru_explain.core.errors import bad_data, bad_setting
+from napari_yoru_explain.core.errors import bad_setting
 from napari_yoru_explain.core.frames import Frame
 from napari_yoru_explain.runs.event import Event
 from napari_yoru_explain.runs.reading import SavedRun, check_frame
@@ -43,8 +43,8 @@ class Revisit:
         self.folder, self.header = self.run.folder, self.run.header
         self._detector, self._given = detector, frames
         self._sources: dict[str, Frames] = {}
-        if detector and detector.info.sha256 != self.header.part("model").get("sha256"):
-            raise bad_data(f"{self.folder} was made with another model.")
+        if detector:
+            self.run.check_model(detector.info.sha256)
 
     @property
     def detector(self) -> "Detector":
