@@ -111,6 +111,8 @@ def test_scopes_are_counted_first(tracked):
     find.status.setCurrentText("ok")
     find.refresh()
     assert find.table.rows.rowCount() == 2
+    user.key("w")
+    assert "explained already" in user.message
 
 
 def test_maps_follow_the_selected_animal(watching):
@@ -168,6 +170,16 @@ def test_flipped_frames_keep_boxes_and_maps_on_the_animal(watching, video, sampl
     assert (columns.mean(), rows.mean()) == pytest.approx((x, len(frame) - y), abs=2)
     corners = watching.layers("detections")[0].data[0]
     assert corners.mean(0) + 0.5 == pytest.approx((len(frame) - y, x), abs=0.01)
+
+
+def test_the_texts_of_two_boxes_on_one_animal_are_stacked(user, video):
+    rows = ["0,50,50,90,90,0.6,0,pair", "0,52,51,91,92,0.4,1,solo", "0,50,200,90,240,0.9,1,solo"]
+    header = "frame,x1,y1,x2,y2,confidence,class,class_name"
+    video.with_suffix(".csv").write_text("\n".join([header, *rows]))
+    video.with_name("flies.pt").unlink()
+    user.open(video)
+    texts = user.layers("detections")[0].text.values
+    assert list(texts) == ["pair 0.60", "solo 0.40\n ", "solo 0.90"]
 
 
 def test_the_viewer_draws_on_when_the_boxes_are_removed(watching):

@@ -14,6 +14,7 @@ from napari_yoru_explain.core.settings import Filter, class_number
 from napari_yoru_explain.sources.table import DetectionTable
 
 LINK_IOU = 0.3
+_TWIN_IOU = 0.75  # from which two boxes of different classes lie on one animal
 
 
 def parse_frames(text: str | None, count: int, every: int = 1) -> list[int]:
@@ -51,7 +52,8 @@ def link(
         return next((one for one in after if one.track_id == animal.track_id), None)
     found = _only_overlapping(animal, after)
     back = found and _only_overlapping(found, before or [animal])
-    return found if back and back.iou(animal) > 0.9 else None
+    same = 0.9 if back and back.class_id == animal.class_id else _TWIN_IOU
+    return found if back and back.iou(animal) > same else None
 
 
 def _only_overlapping(animal: Detection, others: Sequence[Detection]) -> Detection | None:

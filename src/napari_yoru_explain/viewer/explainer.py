@@ -63,7 +63,7 @@ class Explainer:
     def explain(self, targets: Targets) -> None:
         scene, model = self.session.need_scene(), self.session.need_model()
         work = self.work(scene, model, self.session.settings(), targets)
-        self.session.jobs.queue(f"Explaining {counted(len(targets), 'detection')}", work)
+        self.session.jobs.queue("Explaining", work)
 
     def work(self, scene: Scene, model: Model, settings: Settings, targets: Targets) -> Work:
         """Returns the run's maps. What it has explained before is not explained again."""
@@ -79,6 +79,8 @@ class Explainer:
         yield from self.session.stage.way_to(scene, maps)
         run.pending.clear()  # what was cancelled stays planned, for Resume
         run.add(entry.frames, [one for one in targets if not _is_done(maps, *one)])
+        if targets and not run.pending:
+            yield partial(self.session.said.emit, "That is explained already with these settings.")
         if run.writer is None and not run.unsaved:
             try:
                 run.save_in(folder / run.name)
@@ -100,7 +102,8 @@ class Explainer:
                     add = partial(scene.add_event, maps, asked=step.request.detection)
                     if event is not None:
                         failures += [] if event.ok else [event.row["message"]]
-                        self._time(run, event)
+                        if total > 1:  # a single map is made in two passes, and drawn as it grows
+                            self._time(run, event)
                         yield partial(add, event)
                     elif step.request.frame_index == scene.index:
                         yield from filling.picture(step, add)

@@ -18,6 +18,7 @@ from napari_yoru_explain.viewer.stacks import LazyStack, MapStack
 
 KEY = "yoru_explain"
 LayerData = tuple[Any, dict[str, Any], str]
+_TEXT_ROOM = np.array([0.1, 0.025])  # width and height of a short text, as shares of the frame
 _LABEL, _ON_BRIGHT = "#ffffff", "#101010"
 
 
@@ -150,12 +151,22 @@ def from_layer(scene: Scene, rows_and_columns: Any) -> Floats:
 def box_contents(scene: Scene, boxes: Sequence[Drawn]) -> tuple[list[Floats], dict[str, Any]]:
     found = [one.detection for one in boxes]
     features = {
-        "text": np.array([one.text for one in boxes], object),
+        "text": np.array(_stacked(scene, boxes), object),
         "class_name": np.array([one.class_name for one in found], object),
         "confidence": np.array([one.confidence for one in found]),
         "track_id": np.array([math.nan if one.track_id is None else one.track_id for one in found]),
     }
     return [to_layer(scene, one.outline.corners()) for one in found], features
+
+
+def _stacked(scene: Scene, boxes: Sequence[Drawn]) -> list[str]:
+    """An animal often has a box in two classes. Then one text goes a line above the other."""
+    corners = np.reshape([one.detection.box[:2] for one in boxes], (-1, 2))
+    near = (abs(corners[:, None] - corners) < _TEXT_ROOM * max(scene.frames.shape)).all(2)
+    return [
+        one.text + "\n " * lines
+        for one, lines in zip(boxes, np.tril(near, -1).sum(1).tolist(), strict=True)
+    ]
 
 
 def boxes_layer(scene: Scene, role: Literal["labels", "detections"]) -> LayerData:

@@ -43,6 +43,7 @@ class Model:
         from napari_yoru_explain.runs import figures, header, running  # noqa: F401
 
         self.is_fast = graph_of(self.get(), shape_of(frame)) is not None
-        self.detect(frame)
+        for _ in range(2):  # the first pass is too slow to estimate times from
+            self.detect(frame)
         header.software()
         figures.as_written()

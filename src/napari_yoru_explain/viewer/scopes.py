@@ -60,12 +60,10 @@ def over_animal(scene: Scene, start: int, animal: Detection, frames: Sequence[in
     found = {start: animal}
     for end in (first, last):
         found |= dict(follow_animal(table.on_frame, start, animal, end))
-    linked = min(found), max(found)
-    note = (
-        ""
-        if linked == (first, last)
-        else "It is linked beyond doubt on frames {}–{} only.".format(*linked)
-    )
+    linked, note = (min(found), max(found)), ""
+    if linked != (first, last):
+        span = f"frame {start}" if len(found) == 1 else "frames {}–{}".format(*linked)
+        note = f"It is linked beyond doubt on {span} only."
     return Plan([(index, found[index]) for index in frames if index in found], (), note)
 
 

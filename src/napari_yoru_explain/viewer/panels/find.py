@@ -86,7 +86,7 @@ class FindPanel(Panel):
             self.table,
             row(self.scope, self.explain),
             self.estimate,
-            stretch=self.table,
+            stretch={self.timeline: 1, self.table: 2},
         )
         self._list_soon, self._plan_soon = self._timer(self._relist), self._timer(self._make_plan)
         session.wanted_rows, session.chosen_frames = self._rows, self._typed_frames

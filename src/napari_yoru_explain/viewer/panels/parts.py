@@ -1,7 +1,7 @@
 """Small Qt pieces that the panels share."""
 
 import html
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -82,13 +82,15 @@ class Panel(QWidget):
         super().__init__()
         self.session = session
 
-    def lay_out(self, *widgets: QWidget, margin: int = 4, stretch: QWidget | None = None) -> None:
+    def lay_out(
+        self, *widgets: QWidget, margin: int = 4, stretch: Mapping[QWidget, int] = {}
+    ) -> None:
         layout = QVBoxLayout(self)
         layout.setContentsMargins(*[margin] * 4)
         layout.setSpacing(4)
         for widget in widgets:
-            layout.addWidget(widget, int(widget is stretch))
-        if stretch is None and margin:  # a tab, and not a part of one
+            layout.addWidget(widget, stretch.get(widget, 0))
+        if not stretch and margin:  # a tab, and not a part of one
             layout.addStretch()
 
     def guarded(self, action: Callable[[], object]) -> Callable[..., None]:

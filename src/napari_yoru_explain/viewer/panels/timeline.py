@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyqtgraph as pg
 from napari.utils.theme import get_theme
-from qtpy.QtCore import QRectF, Qt
+from qtpy.QtCore import QRectF, QSize, Qt
 
 from napari_yoru_explain.runs.palette import CLASS_COLOURS, TARGET, rgb_of
 from napari_yoru_explain.viewer.panels.parts import tip
@@ -28,7 +28,8 @@ class Timeline(pg.PlotWidget):
         self.setMouseEnabled(y=False)
         self.setYRange(_BOTTOM, _TOP, padding=0)
         self.hideButtons()
-        self.setFixedHeight(140)
+        self.setMinimumHeight(140)
+        self.setMaximumHeight(280)
         self.setToolTip(tip("Click to jump, scroll to zoom. Yellow marks: explained frames."))
         self.getAxis("left").setTicks([[(0, "0"), (0.5, "0.5"), (1, "1")]])
         self.getAxis("left").setWidth(26)
@@ -43,6 +44,9 @@ class Timeline(pg.PlotWidget):
         session.listen(session.stage.viewer.events.theme, self._colour)
         self._colour()
         self._fit()
+
+    def sizeHint(self) -> QSize:
+        return self.minimumSize()
 
     def _colour(self) -> None:
         text = get_theme(self.session.stage.viewer.theme).text.as_hex()
