@@ -2,11 +2,13 @@
 
 import gc
 import logging
+import math
+import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -23,6 +25,7 @@ Update = Callable[[], object]
 Work = Generator[Progress | Update, None, Any]
 """Yields progress, or a function that the GUI thread calls before the work goes on."""
 _TRIM_SECONDS = 1
+_SWITCH_SECONDS = 0.0005
 _THREADS = 6  # one long job, and a few short ones that must not wait for it
 _PROGRESS_SECONDS = 0.25  # each update repaints the whole window
 
@@ -35,6 +38,23 @@ class _Job(NamedTuple):
 
 class _Courier(QtCore.QObject):
     posted = QtCore.Signal()
+
+
+@contextmanager
+def _sparing_the_viewer() -> Iterator[None]:
+    """A full collection takes a third of a second with torch loaded. And a step of the viewer
+    lets go of the interpreter's lock dozens of times, each of which costs it one interval."""
+    before = sys.getswitchinterval()
+    gc.freeze()
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    try:
+        yield
+    finally:
+        if not math.isclose(
+            before, _SWITCH_SECONDS, rel_tol=0.01
+        ):  # else another viewer's job has the old one
+            sys.setswitchinterval(before)
+        gc.unfreeze()
 
 
 class Jobs:
@@ -53,7 +73,7 @@ class Jobs:
         self._waiting: deque[_Job] = deque()
         self._worker: Any = None
         self._short: dict[str, tuple[Callable[[], Any], Callable[[Any], object]] | None] = {}
-        self._closed = False
+        self._closed, self._courtesy = False, ExitStack()
         self._courier = _Courier()
         self._courier.posted.connect(self._wake, QtCore.Qt.ConnectionType.QueuedConnection)
         self._updates: deque[Update] = deque()
@@ -130,8 +150,7 @@ class Jobs:
                 self._work(job, worker)
 
             self._worker = worker = create_worker(explain_in_background, _start_thread=False)
-            # With torch loaded, a full collection would hold up the viewer for a third of a second.
-            gc.freeze()
+            self._courtesy.enter_context(_sparing_the_viewer())
             self.started.emit(job.title)
             worker.start()
 
@@ -153,7 +172,7 @@ class Jobs:
             post(partial(job.then or id, stop.value))
         except Exception as error:
             post(partial(self._report, error))
-        gc.unfreeze()
+        self._courtesy.close()
         give_back_memory()
         post(partial(self._end, worker.abort_requested))
 

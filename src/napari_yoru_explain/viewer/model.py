@@ -1,5 +1,7 @@
 """The model that the user has chosen. Whichever worker needs it first loads it."""
 
+import gc
+import sys
 import threading
 import time
 from pathlib import Path
@@ -26,9 +28,12 @@ class Model:
     def get(self) -> "Detector":
         with self._loading:
             if self.detector is None:
+                first = "torch" not in sys.modules
                 from napari_yoru_explain.detectors.loading import load_detector
 
                 self.detector = load_detector(model_file(self.path), self.options)
+                if first:  # torch's objects make a long collection due: now, while the user waits
+                    gc.collect()
             return self.detector
 
     def detect(self, frame: Frame) -> list[Detection]:
