@@ -56,6 +56,18 @@ def measure(name, folder):
     user.wait()
     pause(0.3)
 
+    def first_frame(path):
+        """Until the canvas has first been drawn with the video's layer in place."""
+        start, added, drawn = time.perf_counter(), [], []
+        viewer.layers.events.inserted.connect(lambda _: added.append(1), position="last")
+        user.canvas.events.draw.connect(
+            lambda _: added and drawn.append(time.perf_counter()), position="last"
+        )
+        viewer.open(path, plugin=PLUGIN)
+        wait_for(lambda: drawn)
+        user.wait()
+        return drawn[0] - start
+
     def step(frame):
         """Drawing, which Qt does afterwards, is left out."""
         taken = seconds(viewer.dims.set_current_step, 0, frame)
@@ -88,11 +100,9 @@ def measure(name, folder):
         return 1000 * np.diff(ticks).max()
 
     with peak_memory() as memory:
-        opening = seconds(viewer.open, folder / "video.mp4", plugin=PLUGIN)
-        user.wait()
+        opening = first_frame(folder / "video.mp4")
         viewer.layers.clear()
-        reopening = seconds(viewer.open, folder / "run", plugin=PLUGIN)
-        user.wait()
+        reopening = first_frame(folder / "run")
         user.scene.set_file(user.scene.file, use=True)
         user.tab("Find")
         pause(0.5)

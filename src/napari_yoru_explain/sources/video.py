@@ -23,7 +23,7 @@ from napari_yoru_explain.sources.video_index import (
 )
 
 # Frames decoded on the way are kept, so that stepping backwards does not decode them again.
-_CACHE_BYTES = 130e6
+_CACHE_BYTES = 100e6
 _TWIN_CACHE_BYTES = 20e6
 _CACHE_FRAMES = 300
 
