@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from napari_yoru_explain.core.boxes import Floats
@@ -45,6 +44,8 @@ class Consensus:
 
 def _compare(first: Floats, second: Floats) -> tuple[float, float]:
     """Spearman's correlation, and the share of each one's top tenth that is in the other's."""
+    import pandas as pd  # only now, since a plain run does without it
+
     both = pd.DataFrame({"first": first, "second": second}).dropna()
     if (both.nunique() < 2).any():
         return math.nan, math.nan
