@@ -41,7 +41,7 @@ def main(runs):
     pair = min(user.scene.boxes(PAIRED_FRAME), key=lambda one: one.class_id)
     user.explain(pair)
     user.click(pair.box.centre)
-    user.hover(pair.box.centre)
+    user.hover(np.add(pair.box.centre, 2))  # napari reads its value again only after a move
     screenshot("explain")
     user.widget.panel("Explain").export_to(runs / "figure.png")
     user.wait()

@@ -160,7 +160,7 @@ class FindPanel(Panel):
             self.table.rows.show(None, np.zeros(0, int))
             self.timeline.show_rows(None, np.zeros(0, int))
             return
-        searched = f"the model ({int(scene.searched.sum()):,} of {len(scene.frames):,} frames)"
+        searched = f"model, on {counted(int(scene.searched.sum()), 'frame')}"
         self.origin.addItems([searched, *([] if scene.file is None else [scene.file.name])])
         self.origin.setCurrentIndex(int(scene.use_file))
         listing = listing or self.session.lister()()
