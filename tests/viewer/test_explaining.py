@@ -1,5 +1,6 @@
 """From opening data to a saved run, in the real widget."""
 
+import gc
 import json
 import subprocess
 import sys
@@ -217,3 +218,28 @@ def test_the_demo_in_a_new_process_that_is_closed_in_mid_run(application, tmp_pa
     run = only_run(tmp_path)
     assert run.header.manifest["status"] == "cancelled"
     assert run.events[0].detection.class_name == "pair"
+
+
+def test_a_job_that_fails_leaves_the_interpreter_as_it_was(user):
+    def state():
+        return sys.getswitchinterval(), gc.get_freeze_count() > 0
+
+    def work():
+        during.append(state())
+        yield lambda: None
+        raise RuntimeError("broken")
+
+    before, during = sys.getswitchinterval(), []
+    user.session.jobs.queue("Failing", work())
+    assert "broken" in user.wait(failing=True)
+    assert during == [(pytest.approx(0.0005), True)]
+    assert state() == (pytest.approx(before), False)
+
+
+def test_a_colour_bar_that_was_switched_off_stays_off(watching):
+    first, second = watching.scene.boxes(100)
+    watching.explain(first)
+    (layer,) = watching.layers("delta_map")
+    layer.colorbar.visible = False
+    watching.explain(second)
+    assert (layer.visible, layer.colorbar.visible) == (True, False)

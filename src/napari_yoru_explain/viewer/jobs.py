@@ -42,17 +42,19 @@ class _Courier(QtCore.QObject):
 
 @contextmanager
 def _sparing_the_viewer() -> Iterator[None]:
-    """A full collection takes a third of a second with torch loaded. And a step of the viewer
-    lets go of the interpreter's lock dozens of times, each of which costs it one interval."""
+    """Keep the garbage collector and the interpreter's lock from holding up the GUI thread.
+
+    With torch loaded, a full collection takes a third of a second. And a step to another frame lets
+    go of the lock dozens of times, and may wait a whole interval for each.
+    """
     before = sys.getswitchinterval()
     gc.freeze()
     sys.setswitchinterval(_SWITCH_SECONDS)
     try:
         yield
     finally:
-        if not math.isclose(
-            before, _SWITCH_SECONDS, rel_tol=0.01
-        ):  # else another viewer's job has the old one
+        began_second = math.isclose(before, _SWITCH_SECONDS, rel_tol=0.01)  # in another viewer
+        if not began_second:
             sys.setswitchinterval(before)
         gc.unfreeze()
 

@@ -59,9 +59,8 @@ class LazyStack:
             values = None
         if values is not None and values.shape == shape:
             return values
-        empty = np.broadcast_to(
-            np.array(np.nan if self.dtype.kind == "f" else 0, self.dtype), shape
-        )
+        nothing = np.array(np.nan if self.dtype.kind == "f" else 0, self.dtype)
+        empty = np.broadcast_to(nothing, shape)
         if values is None:
             return empty
         plane, values = empty.copy(), values[: shape[0], : shape[1]]

@@ -199,6 +199,7 @@ class Stage:
             self.add(scene, layers.boxes_layer(scene, "detections"))
 
     def switch_to(self, scene: Scene, maps: MapSet) -> None:
+        self._add_bars(scene)
         for name in SCALES:
             self._show_map(scene, maps, name)
         scene.add_maps(maps)
