@@ -41,6 +41,20 @@ def shape_of(picture: NDArray[Any]) -> Shape:
     return picture.shape[0], picture.shape[1]
 
 
+def padded(picture: NDArray[Any], shape: Shape) -> NDArray[Any]:
+    """The picture at the top left of this shape. The rest is NaN in a map and black in a frame."""
+    if shape_of(picture) == shape:
+        return picture
+    result = blank((*shape, *picture.shape[2:]), picture.dtype).copy()
+    result[: len(picture), : picture.shape[1]] = picture
+    return result
+
+
+def blank(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """A read-only picture of nothing, which takes no memory."""
+    return np.broadcast_to(np.array(np.nan if dtype.kind == "f" else 0, dtype), shape)
+
+
 def frame_sha1(frame: Frame) -> str:
     return hashlib.sha1(np.ascontiguousarray(frame).data, usedforsecurity=False).hexdigest()
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from napari_yoru_explain.core.errors import bad_data, bad_setting
 from napari_yoru_explain.core.files import complete_file
-from napari_yoru_explain.core.frames import Flip, Frame
+from napari_yoru_explain.core.frames import Flip, Frame, padded
 from napari_yoru_explain.core.opencv import cv2
 from napari_yoru_explain.methods.progress import Progress
 from napari_yoru_explain.runs.event import Event
@@ -103,8 +103,7 @@ def _write_video(maps: Maps, path: Path) -> Shares:
             event = shown.get(index)
             frame = check_frame(event, frames) if event else frames[index]
             picture = _overlaid(frame, event, limit) if event else frame
-            margins = (0, height - len(picture)), (0, width - picture.shape[1]), (0, 0)
-            add(np.vstack([np.pad(picture, margins), strip]))
+            add(np.vstack([padded(picture, (height, width)), strip]))
             yield done / len(numbers)
 
 

@@ -17,7 +17,7 @@ import tifffile
 from numpy.typing import NDArray
 
 from napari_yoru_explain.core.boxes import Shape
-from napari_yoru_explain.core.frames import Flip
+from napari_yoru_explain.core.frames import Flip, padded
 from napari_yoru_explain.runs.event import Event, json_text
 from napari_yoru_explain.runs.header import Header
 from napari_yoru_explain.runs.schema import STACK_KIND
@@ -55,10 +55,7 @@ def write_stack(path: Path, events: Sequence[Event], header: Header, flip: Flip)
 
 
 def _plane(name: str, shape: Shape, event: Event) -> NDArray[np.float32]:
-    """Smaller images lie at the top left, with NaN around them."""
-    values, plane = event.map(name), np.full(shape, np.nan, "<f4")
-    plane[: len(values), : values.shape[1]] = values
-    return plane
+    return padded(event.map(name), shape).astype("<f4", copy=False)
 
 
 def _in_threads(

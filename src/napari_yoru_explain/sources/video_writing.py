@@ -9,7 +9,7 @@ import av
 import numpy as np
 
 from napari_yoru_explain.core.boxes import Shape
-from napari_yoru_explain.core.frames import Frame
+from napari_yoru_explain.core.frames import Frame, padded
 
 
 @contextmanager
@@ -23,8 +23,8 @@ def video_writer(path: Path, shape: Shape, fps: float) -> Iterator[Callable[[Fra
         stream.cctx.height, stream.cctx.width, stream.cctx.pix_fmt = height, width, "yuv420p"
 
         def add(frame: Frame) -> None:
-            padded = np.pad(frame, ((0, height - len(frame)), (0, width - frame.shape[1]), (0, 0)))
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(padded, "bgr24")))
+            picture = np.ascontiguousarray(padded(frame, (height, width)))
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "bgr24")))
 
         yield add
         container.mux(stream.encode(None))

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from napari_yoru_explain.core.errors import ExplainError, bad_data
+from napari_yoru_explain.core.frames import blank, padded
 from napari_yoru_explain.runs.event import Event
 from napari_yoru_explain.runs.reading import check_frame
 from napari_yoru_explain.viewer.map_set import MapSet
@@ -57,15 +58,10 @@ class LazyStack:
         except ExplainError as error:  # the other frames are still of use
             warnings.warn(str(error), stacklevel=1)
             values = None
-        if values is not None and values.shape == shape:
-            return values
-        nothing = np.array(np.nan if self.dtype.kind == "f" else 0, self.dtype)
-        empty = np.broadcast_to(nothing, shape)
         if values is None:
-            return empty
-        plane, values = empty.copy(), values[: shape[0], : shape[1]]
-        plane[: len(values), : values.shape[1]] = values
-        return plane
+            return blank(shape, self.dtype)
+        height, width = shape[:2]
+        return padded(values[:height, :width], (height, width))
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray[Any]:
         return np.asarray(self[...], dtype)
