@@ -48,6 +48,8 @@ class Run:
         self.cache: Cache | None = None
         self.unsaved: list[Event] = []
         """Events that finished while the run had no folder."""
+        self.taken_up: list[Event] = []
+        """Those that its folder held when it was last resumed."""
         self.checked = False
 
     @property
@@ -107,7 +109,7 @@ class Run:
         self.header.part("model")["path"] = now.part("model")["path"]
         done = {event.row["event_id"] for event in finished}
         self.pending = deque(request for request in requests if request.event_id not in done)
-        self.unsaved = []
+        self.taken_up, self.unsaved = finished, []
         self.checked = (
             bool(finished) and self.header.part("identity_check").get("status") != "failed"
         )
@@ -217,18 +219,21 @@ def model_of(saved: SavedRun, **options: Any) -> Detector:
 def work_here(run: Run, *, map_first: bool = False) -> Generator[Step, None, None]:
     """With `map_first`, the identity check waits until the first picture has been shown."""
     while run.pending:
-        request, shown = run.pending[0], not map_first
+        yield from _work_on(run, run.pending[0], map_first)
 
-        def step(progress: Progress, request: Request = request) -> Step:
-            nonlocal shown
-            if shown:
-                run.check_identity(request)
-            shown = shown or progress.fraction > 0.02
-            return Step(request, progress)
 
-        yield step(Progress("starting", 0))
-        frames = run.sources[request.video_id]
-        work = compute_event(
-            run.detector, frames, request, run.header, run.cache, map_first=map_first
-        )
-        yield Step(request, event=(yield from mapped(work, step)))
+def _work_on(run: Run, request: Request, map_first: bool) -> Generator[Step, None, None]:
+    may_check = not map_first
+
+    def step(progress: Progress) -> Step:
+        nonlocal may_check
+        if may_check:
+            run.check_identity(request)
+        may_check = may_check or progress.fraction > 0.02
+        return Step(request, progress)
+
+    yield step(Progress("starting", 0))
+    frames = run.sources[request.video_id]
+    work = compute_event(run.detector, frames, request, run.header, run.cache, map_first=map_first)
+    event = yield from mapped(work, step)
+    yield Step(request, event=event)

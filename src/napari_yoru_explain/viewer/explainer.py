@@ -174,14 +174,15 @@ class Explainer:
             from napari_yoru_explain.runs.running import Run
 
             yield Progress("opening the run", 0)
-            saved = SavedRun.open(folder)
             if entry is not None:
-                entry.run.take_up(saved)
-            run = entry.run if entry else Run.resume(folder, video=scene.located, **yoru)
+                run = entry.run
+                run.take_up(SavedRun.open(folder))
+            else:
+                run = Run.resume(folder, video=scene.located, **yoru)
             name = next(
                 (n for n, one in run.sources.items() if one.path == scene.frames.path), None
             )
-            events = [event for event in saved.events if event.row["status"] != "cancelled"]
+            events = run.taken_up
             if len(run.sources) > 1:  # the others have no layers here
                 run.pending = deque(r for r in run.pending if r.video_id == name)
                 events = [event for event in events if event.row["video_id"] == name]
