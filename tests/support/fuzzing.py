@@ -150,7 +150,7 @@ def use(path):
     listing = Listing(scene.table, scene.events)
     listing.passing(Filter())
     listing.next_class_change((0, None))
-    for event in scene.active.events if scene.active else ():
+    for event in scene.events:
         summary(event)
         caption(event, scene.active.header)
         if event.ok and scene.frames.kind != "absent":

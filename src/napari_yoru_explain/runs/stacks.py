@@ -6,9 +6,10 @@ import struct
 import threading
 import weakref
 import zipfile
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +53,7 @@ def open_stack(path: str | os.PathLike[str]) -> SavedRun:
     header = Header(content, content, settings_of(content, path))
     with reading(path, KeyError, TypeError, ValueError, OverflowError):
         names, rows = list(content["maps"]), [_row(dict(row)) for row in content["events"]]
-    stack = _Stack(path, names)
+    stack = (_NpzStack if path.suffix.lower() == ".npz" else _TiffStack)(path, names)
     events = [Event(row, _Planes(names, partial(stack.plane, i))) for i, row in enumerate(rows)]
     return SavedRun(path.parent, header, events)
 
@@ -67,36 +68,47 @@ def _row(saved: dict[str, Any]) -> dict[str, Any]:
     return row
 
 
-class _Stack:
-    """Keeps its file open: pages are found once, and an NPZ is unpacked only from here on."""
+class _Stack(ABC):
+    """Keeps its file open from the first plane that is read."""
 
     def __init__(self, path: Path, names: list[str]) -> None:
         self.path, self.names = path, names
         self._lock, self._files = threading.Lock(), ExitStack()
-        self._opened: dict[str, Any] = {}
         weakref.finalize(self, self._files.close)
 
     def plane(self, index: int, name: str) -> NDArray[Any]:
-        read = self._npz_plane if self.path.suffix.lower() == ".npz" else self._tiff_plane
         with self._lock, reading(self.path, *_DAMAGED):
-            return read(index, name)
+            return self._read(index, name)
 
-    def _tiff_plane(self, index: int, name: str) -> NDArray[Any]:
-        if not self._opened:
-            self._opened[""] = self._files.enter_context(tifffile.TiffFile(self.path)).pages
-        pages = self._opened[""]
-        return np.asarray(
-            pages[len(pages) // len(self.names) * self.names.index(name) + index].asarray()
-        )
+    @abstractmethod
+    def _read(self, index: int, name: str) -> NDArray[Any]: ...
 
-    def _npz_plane(self, index: int, name: str) -> NDArray[Any]:
-        if name not in self._opened:
+
+class _TiffStack(_Stack):
+    @cached_property
+    def _pages(self) -> Any:
+        return self._files.enter_context(tifffile.TiffFile(self.path)).pages
+
+    def _read(self, index: int, name: str) -> NDArray[Any]:
+        first = len(self._pages) // len(self.names) * self.names.index(name)
+        return np.asarray(self._pages[first + index].asarray())
+
+
+class _NpzStack(_Stack):
+    """Each kind of map is unpacked on from the plane that was read last."""
+
+    def __init__(self, path: Path, names: list[str]) -> None:
+        super().__init__(path, names)
+        self._members: dict[str, Any] = {}
+
+    def _read(self, index: int, name: str) -> NDArray[Any]:
+        if name not in self._members:
             archive = self._files.enter_context(zipfile.ZipFile(self.path))
             member = self._files.enter_context(archive.open(f"{name}.npy"))
             np.lib.format.read_magic(member)
             (_, *shape), _, _ = np.lib.format.read_array_header_1_0(member)
-            self._opened[name] = member, member.tell(), shape
-        member, start, (height, width) = self._opened[name]
+            self._members[name] = member, member.tell(), shape
+        member, start, (height, width) = self._members[name]
         member.seek(start + index * height * width * 4)
         return np.frombuffer(member.read(height * width * 4), "<f4").reshape(height, width)
 

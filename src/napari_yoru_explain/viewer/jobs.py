@@ -8,7 +8,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -75,7 +75,7 @@ class Jobs:
         self._waiting: deque[_Job] = deque()
         self._worker: Any = None
         self._short: dict[str, tuple[Callable[[], Any], Callable[[Any], object]] | None] = {}
-        self._closed, self._courtesy = False, ExitStack()
+        self._closed = False
         self._courier = _Courier()
         self._courier.posted.connect(self._wake, QtCore.Qt.ConnectionType.QueuedConnection)
         self._updates: deque[Update] = deque()
@@ -152,14 +152,13 @@ class Jobs:
                 self._work(job, worker)
 
             self._worker = worker = create_worker(explain_in_background, _start_thread=False)
-            self._courtesy.enter_context(_sparing_the_viewer())
             self.started.emit(job.title)
             worker.start()
 
     def _work(self, job: _Job, worker: Any) -> None:
         post, shown, trimmed = self.post, 0.0, 0.0
         try:
-            with closing(job.work):
+            with _sparing_the_viewer(), closing(job.work):
                 while not worker.abort_requested:
                     if time.monotonic() - trimmed > _TRIM_SECONDS:
                         give_back_memory()
@@ -174,7 +173,6 @@ class Jobs:
             post(partial(job.then or id, stop.value))
         except Exception as error:
             post(partial(self._report, error))
-        self._courtesy.close()
         give_back_memory()
         post(partial(self._end, worker.abort_requested))
 

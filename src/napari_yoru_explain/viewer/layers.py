@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from napari_yoru_explain.core.boxes import Floats
 from napari_yoru_explain.core.detections import Detection, found_again
+from napari_yoru_explain.core.opencv import cv2
 from napari_yoru_explain.runs.event import Event
 from napari_yoru_explain.runs.palette import SCALES, TARGET, class_colour
 from napari_yoru_explain.runs.wording import legend
@@ -47,12 +48,11 @@ def scene_layers(scene: Scene) -> list[LayerData]:
 
 
 def frames_layer(scene: Scene) -> LayerData:
-    from napari_yoru_explain.core.opencv import cv2
+    frames = scene.frames
 
     def rgb(index: int) -> NDArray[Any]:
         return cv2.cvtColor(frames.read(index), cv2.COLOR_BGR2RGB)  # a view is slow to upload
 
-    frames = scene.frames
     stack = LazyStack(frames.leading, (*frames.shape, 3), np.uint8, rgb)
     details = {"rgb": True, "contrast_limits": (0, 255), **_lazily(Part(scene, "frames"))}
     details["axis_labels"] = ("frame", "y", "x")

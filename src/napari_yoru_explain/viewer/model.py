@@ -48,7 +48,8 @@ class Model:
         from napari_yoru_explain.runs import figures, header, running  # noqa: F401
 
         self.is_fast = graph_of(self.get(), shape_of(frame)) is not None
-        for _ in range(2):  # the first pass is too slow to estimate times from
+        if self.seconds_per_pass == float("inf"):  # a first pass is too slow to estimate times from
             self.detect(frame)
+        self.detect(frame)
         header.software()
         figures.as_written()

@@ -198,7 +198,7 @@ class FindPanel(Panel):
         scene, scope = self.session.scene, self.scope.currentIndex()
         if scene is None:
             return lambda: Plan([])
-        index, selected, lister = scene.index, scene.selected, self.session.lister()
+        index, selected = scene.index, scene.selected
         if scope == 2:
             shown, chosen = self.table.rows.listing, self.table.chosen_rows()
             return lambda: Plan(scopes.TableRows(shown.table, chosen) if shown else [])
@@ -208,7 +208,7 @@ class FindPanel(Panel):
             parse_frames, self.frames.text().strip() or None, len(scene.frames), self.every.value()
         )
         if scope == 3:
-            rows = self._filter()
+            lister, rows = self.session.lister(), self._filter()
             return lambda: scopes.over_frames(scene, lister().table, rows(lister()), frames())
         if selected is None:
             return lambda: Plan([], note="Click a detection first.")
