@@ -15,7 +15,7 @@ ANTS = DATA / "yoru_csv" / "movie01_ants-group_trophallaxis_YORU.csv"
 
 
 def resized_video(path, shape, count=300):
-    """With x264's usual keyframe every 250 frames, as the shared video has."""
+    """With x264's usual keyframe every 250 frames."""
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", 30, {"preset": "veryfast"})
         stream.cctx.height, stream.cctx.width = shape
