@@ -7,9 +7,9 @@ import numpy as np
 
 from benchmarks.measuring import V5, V11, chosen, print_table
 from napari_yoru_explain import gradcam, load_detector, occlusion, odam, open_frames
+from napari_yoru_explain.core.progress import finish
 from napari_yoru_explain.core.settings import CheckOptions
 from napari_yoru_explain.methods.curves import curves
-from napari_yoru_explain.methods.progress import finish
 from tests.support.shared import PROJECT
 
 DETECTIONS = 20

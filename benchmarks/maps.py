@@ -156,7 +156,7 @@ def measure(name, folder):
     if callable(case.model) and not case.settings:  # random weights find tiny boxes
         settings = settings.but(context_scale=max(250 / np.prod(target.box.size) ** 0.5, 1))
     subject = Subject.find(detector, frame, target, settings)
-    tiling = Tiling.of(target.box, frame.shape[:2], settings)
+    tiling = Tiling.of(target, frame.shape[:2], settings)
     edits, count = Edits(tiling.rects, lambda index: settings.bgr), len(tiling)
 
     def event(name, settings):
@@ -175,7 +175,7 @@ def measure(name, folder):
     each = {way: (before[way] + per_patch(ways[way], count)) / 2 for way in ways}
     start, first, alone = time.perf_counter(), None, None
     if subject.target.fixed and rows[-1]["engine"] == "incremental":
-        for progress in explain_steps(detector, frame, target, settings, map_first=True):
+        for progress in explain_steps(detector, frame, target, settings):
             first = first or time.perf_counter() - start
             if progress.stage != "map":
                 break

@@ -42,7 +42,8 @@ def test_every_patch(name, mode, tmp_path):
     assert event.reference_score == pytest.approx(
         case["detections"][case["detection"]][4], abs=1e-4
     )
-    assert not event.audit_max_abs_diff > 1e-5
+    assert event.engine == "incremental"
+    assert event.audit_max_abs_diff <= 1e-5
 
     found = pd.read_csv(run / "perturbations.csv").query("kind != 'noop'")
     wanted = pd.read_csv(EXPECTED / f"{name}.csv")

@@ -34,8 +34,7 @@ def test_half_an_installation_is_refused():
         DetectorOptions(yoru_dir="yoru")
 
 
-@pytest.mark.parametrize("own", [{}, {"color": "#000000"}, {"baseline": "blur"}])
-def test_three_distinct_baselines_are_compared(own):
-    compared = [one.baseline_text for one in Settings(**own).compared_baselines()]
-    assert compared[0] == Settings(**own).baseline_text
-    assert sorted(compared) == ["blur σ 8", "constant #000000", "constant #FF69B4"]
+@pytest.mark.parametrize("fractions", [{}, {"patch_fraction": 0.1}])
+def test_a_stride_fraction_needs_a_patch_fraction_that_is_as_large(fractions):
+    with pytest.raises(ExplainError, match="needs a patch_fraction"):
+        Settings(stride_fraction=0.2, **fractions)

@@ -5,13 +5,11 @@ import pytest
 import torch
 
 from napari_yoru_explain import ExplainError, Settings, gradcam, load_detector, occlusion, odam
+from napari_yoru_explain.core.settings import as_settings
 from napari_yoru_explain.detectors.identity import check_identity
 from napari_yoru_explain.engines.edits import Edits
-from napari_yoru_explain.engines.incremental.engine import IncrementalEngine, graph_of
-from napari_yoru_explain.engines.plain import PlainEngine
-from napari_yoru_explain.methods.explain import as_settings
 from napari_yoru_explain.methods.subject import Subject
-from tests.engines.test_incremental import assert_same, outcomes
+from tests.engines.test_incremental import proved_like_the_plain_pass
 from tests.support.families import FAMILIES, NARROW, flies
 from tests.support.references import decode_onnx, run_yolov5
 
@@ -96,7 +94,7 @@ def test_identity_modes_and_the_fast_engine(family):
     name, detector = family
     if name in REDETECTION_ONLY:
         with pytest.raises(ExplainError, match="use redetect"):
-            detector.settle(Settings(identity_mode="fixed_candidate"))
+            detector.complete_settings(Settings(identity_mode="fixed_candidate"))
     if name in (*REDETECTION_ONLY, "ssd"):
         assert detector.grid is None
         return
@@ -108,11 +106,7 @@ def test_identity_modes_and_the_fast_engine(family):
         corners = np.random.default_rng(0).integers(area[:2], np.subtract(area[2:], 4), (8, 2))
         rects = np.hstack([corners, np.minimum(corners + 24, area[2:])]).astype(np.int32)
         edits = Edits(rects, lambda index: (180, 105, 255))
-        plain = PlainEngine(detector, frame, subject.target, 1)
-        graph = graph_of(detector, frame.shape[:2])
-        fast = IncrementalEngine(plain, graph, area, subject.n_detections)
-        assert_same(outcomes(fast, edits), outcomes(plain, edits), score_type)
-        assert len(fast.fell_back) <= 4
+        assert proved_like_the_plain_pass(detector, frame, subject.target, edits) >= 4
 
 
 def test_the_identity_check_never_compares_our_code_with_itself(family):

@@ -5,28 +5,44 @@ import pytest
 import torch
 from torch import nn
 
-from napari_yoru_explain import Detection, load_detector, occlusion
+from napari_yoru_explain import Detection, Settings, load_detector, occlusion
 from napari_yoru_explain.core.outcomes import OUTCOME_DTYPE
-from napari_yoru_explain.engines.incremental import operations
+from napari_yoru_explain.engines.edits import Edits
 from napari_yoru_explain.engines.incremental import windows as w
+from napari_yoru_explain.engines.incremental.engine import IncrementalEngine
 from napari_yoru_explain.engines.incremental.evaluation import Batch, Unchanged
 from napari_yoru_explain.engines.incremental.graph import Graph
 from napari_yoru_explain.engines.incremental.tracing import UntraceableError
+from napari_yoru_explain.engines.plain import PlainEngine
 from napari_yoru_explain.methods.explain import explain_steps
+from napari_yoru_explain.methods.subject import Subject
+from napari_yoru_explain.methods.tiling import Tiling
 from napari_yoru_explain.sample.video import MODEL
-
-
-def outcomes(engine, edits):
-    finished = dict(pair for batch in engine.run(edits, range(len(edits.rects))) for pair in batch)
-    return np.array([finished[index] for index in range(len(edits.rects))], OUTCOME_DTYPE)
+from tests.support.families import flies
 
 
 def assert_same(fast, plain, score_type="confidence"):
-    for name in ("status", "candidate_index", "candidate_kept", "candidate_class", "n_overlapping"):
+    kinds = "status candidate_index candidate_kept candidate_class handed_over redetected"
+    for name in (*kinds.split(), "n_overlapping"):
         np.testing.assert_array_equal(fast[name], plain[name], name)
     tolerance = 1e-4 if "logit" in score_type else 1e-5
-    np.testing.assert_allclose(fast["perturbed_score"], plain["perturbed_score"], 0, tolerance)
+    for name in ("perturbed_score", "reported_score"):
+        np.testing.assert_allclose(fast[name], plain[name], 0, tolerance, err_msg=name)
     np.testing.assert_allclose(fast["matched_x1"], plain["matched_x1"], 0, 0.01)
+
+
+def proved_like_the_plain_pass(detector, frame, target, edits):
+    """Compare what the incremental engine proves, with no audit between, and count it."""
+
+    def outcomes(engine, order):
+        return dict(pair for batch in engine.run(edits, order, nms=True) for pair in batch)
+
+    engine = IncrementalEngine.for_edits(detector, frame, target, edits)
+    fast = outcomes(engine, range(len(edits.rects)))
+    plain = outcomes(PlainEngine(detector, frame, target, 1), list(fast))
+    tables = (np.array([found[index] for index in fast], OUTCOME_DTYPE) for found in (fast, plain))
+    assert_same(*tables, target.score_type)
+    return len(fast)
 
 
 def random_network(rng):
@@ -137,24 +153,26 @@ def test_a_candidate_below_the_threshold(sample_frame):
     assert_same(fast.outcomes, plain.outcomes)
 
 
-def test_the_audit_catches_a_broken_operation(sample_detector, sample_frame, monkeypatch):
-    pool = operations._running_maximum
-    monkeypatch.setattr(operations, "_running_maximum", lambda *args: pool(*args) * 1.01)
-    settings = {"context_scale": 1.2}
-    result = occlusion(sample_detector, sample_frame, 0, settings)
-    assert result.audit_max_abs_diff > 1e-5
-    assert (result.engine, "recomputed" in result.summary()["message"]) == ("exact", True)
-    plain = occlusion(sample_detector, sample_frame, 0, settings | {"engine": "exact"})
-    np.testing.assert_array_equal(result.patch_score, plain.patch_score)
+def test_the_weakest_detection_at_the_limit_on_detections(model_file):
+    """Without NMS a candidate is reported once for each class, and each counts to the limit."""
+    detector, frame = load_detector(model_file("yolov10-end-to-end"), conf=0.02), flies()
+    found = detector.detect(frame)
+    assert len(found) == 300 > len({one.candidate for one in found})
+    settings = Settings(patch_size=24, stride=24, region="full")
+    for place, least_proved in ((299, 0), (0, 100)):
+        subject = Subject.find(detector, frame, place, settings)
+        rects = Tiling.of(subject.detection, subject.frame_shape, settings).rects
+        edits = Edits(rects, lambda index: (180, 105, 255))
+        assert proved_like_the_plain_pass(detector, frame, subject.target, edits) > least_proved
 
 
-def test_the_map_comes_first_and_from_the_box_outwards(sample_detector, sample_frame):
-    pictures = {}
-    for progress in explain_steps(sample_detector, sample_frame, 0, map_first=True):
-        pictures.setdefault(progress.stage, progress.snapshot())
-    first, whole = pictures["map"], pictures["NMS outcomes"]
+def test_the_map_fills_in_from_the_box_outwards_with_its_reported_scores(
+    sample_detector, sample_frame
+):
+    work = explain_steps(sample_detector, sample_frame, 0)
+    first = next(work).snapshot()
+    work.close()
     x, y = map(int, first.subject.detection.box.centre)
-    assert np.isfinite(first.delta_map[y, x])
+    assert np.isfinite(first.reported_delta_map[y, x])
     assert not first.patch_counted.all()
-    assert whole.patch_counted.all()
-    assert np.isnan(whole.outcomes["candidate_kept"]).any()
+    np.testing.assert_array_equal(np.isfinite(first.patch_reported_score), first.patch_counted)

@@ -76,7 +76,7 @@ def test_a_fixed_candidate_keeps_its_score_when_nms_drops_it():
     result = occlusion(toy, two_squares(), 0, BLACK | {"region": "box"})
     assert result.patch_delta == pytest.approx([0.225] * 4)
     assert result.summary()["n_candidate_dropped"] == 4
-    assert result.full_region.candidate_class == 1
+    assert result.controls.full_region.candidate_class == 1
     skipped = occlusion(toy, two_squares(), 0, BLACK | {"skip_nms": True})
     assert skipped.summary()["n_candidate_dropped"] is None
 
@@ -108,7 +108,7 @@ def test_out_of_memory_fails_the_event():
 
 def test_a_detection_from_a_file_must_be_found_again():
     near = Detection(Box(16, 16, 48, 49), 0.5, 0)
-    assert occlusion(Toy(), two_squares(), near, BLACK).summary()["reproduction"] == "matched"
+    assert occlusion(Toy(), two_squares(), near, BLACK).summary()["reproduction"] == "iou"
     with pytest.raises(ExplainError, match=r"nearest is solo 0\.80 .* another model"):
         occlusion(Toy(), two_squares(), Detection(Box(22, 16, 54, 48), 0.5, 0), BLACK)
 

@@ -3,9 +3,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from napari_yoru_explain import ExplainError, Settings
+from napari_yoru_explain import Detection, ExplainError, Settings
 from napari_yoru_explain.core.boxes import Box
 from napari_yoru_explain.methods.tiling import Tiling
+
+
+def found(box, **more):
+    return Detection(box, 0.5, 0, **more)
 
 
 @st.composite
@@ -16,7 +20,7 @@ def tilings(draw):
     size = draw(st.tuples(st.integers(2, 30), st.integers(2, 30)))
     stride = [draw(st.integers(2, side)) for side in size]
     region = draw(st.sampled_from(["context", "box", "full"]))
-    return Tiling.of(box, frame, Settings(patch_size=size, stride=stride, region=region))
+    return Tiling.of(found(box), frame, Settings(patch_size=size, stride=stride, region=region))
 
 
 @given(tilings())
@@ -46,10 +50,25 @@ def test_a_map_is_the_mean_of_the_scored_patches_over_each_pixel(tiling, seed):
 
 
 def test_the_last_patch_ends_on_the_edge():
-    tiling = Tiling.of(Box(10.5, 0, 60.2, 20), (100, 100), Settings(region="box"))
+    tiling = Tiling.of(found(Box(10.5, 0, 60.2, 20)), (100, 100), Settings(region="box"))
     assert tiling.rects.tolist() == [[10, 0, 42, 32], [26, 0, 58, 32], [29, 0, 61, 32]]
 
 
 def test_too_many_patches_are_refused():
     with pytest.raises(ExplainError, match="limit is 1,000,000"):
-        Tiling.of(Box(0, 0, 9, 9), (4000, 4000), Settings(region="full", stride=1))
+        Tiling.of(found(Box(0, 0, 9, 9)), (4000, 4000), Settings(region="full", stride=1))
+
+
+def test_patches_can_be_sized_to_the_animal():
+    def tiling(animal, **fractions):
+        return Tiling.of(animal, (1000, 1000), Settings(**fractions))
+
+    oblong = tiling(found(Box(400, 400, 500, 464)), patch_fraction=0.25)
+    assert (oblong.patch_size, oblong.stride) == ((20, 20), (10, 10))
+    assert len(tiling(found(Box(400, 400, 480, 480)), patch_fraction=0.25)) == 23 * 23
+    turned = found(Box(400, 400, 520, 520), obb=(460, 460, 100, 64, 0.7))
+    rotated = tiling(turned, patch_fraction=0.5, stride_fraction=0.1)
+    assert (rotated.patch_size, rotated.stride) == ((40, 40), (8, 8))
+    with pytest.raises(ExplainError, match="less than a pixel") as error:
+        tiling(found(Box(0, 0, 3, 3)), patch_fraction=0.1)
+    assert error.value.code == "invalid_config"

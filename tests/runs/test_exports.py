@@ -6,7 +6,7 @@ import tifffile
 
 from napari_yoru_explain import open_frames, open_run, open_stack, read_detections
 from napari_yoru_explain.core.frames import Flip
-from napari_yoru_explain.methods.progress import finish
+from napari_yoru_explain.core.progress import finish
 from napari_yoru_explain.runs.event import Event
 from napari_yoru_explain.runs.exports import Maps, export
 from tests.support.command import call, succeed, tables

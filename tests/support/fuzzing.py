@@ -18,8 +18,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from napari_yoru_explain import ExplainError, Run, open_run
+from napari_yoru_explain.core.progress import finish
 from napari_yoru_explain.core.settings import Filter
-from napari_yoru_explain.methods.progress import finish
 from napari_yoru_explain.runs.exports import export
 from napari_yoru_explain.runs.patches import patch_picture
 from napari_yoru_explain.runs.wording import caption, summary

@@ -67,3 +67,23 @@ class _Prediction(Prediction):
         kept = batched_nms(self.boxes, scores, classes, self.info.options.nms_iou)
         kept = kept[scores[kept] > self.info.options.conf]
         return kept, classes[kept]
+
+
+FLOOR = (48, 0, 64, 16)
+
+
+def with_floor_mark():
+    """The two animals, and a white mark on the floor beside the left one."""
+    frame = two_squares()
+    frame[Rect(*FLOOR).slices] = 255
+    return frame
+
+
+def twins(**options):
+    """Two candidates on the left animal. The stronger one also needs the mark on the floor."""
+
+    def scores(frame):
+        animal = light(frame, LEFT)
+        return [[0.8 * animal * light(frame, FLOOR), 0], [0.75 * animal, 0]]
+
+    return Toy(scores, [LEFT, Box(18, 16, 50, 48)], **options)

@@ -7,7 +7,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from napari_yoru_explain.methods.progress import Result, finish, mapped
+from napari_yoru_explain.core.progress import Result, finish, mapped
 
 
 def say(message: str) -> None:

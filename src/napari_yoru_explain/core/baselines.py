@@ -66,6 +66,16 @@ BASELINES = {
     "noise": Baseline(_noise, "random colours", "seed", "seed"),
 }
 
+FILLS: dict[str, dict[str, str]] = {
+    "pink": {"baseline": "constant", "color": "#FF69B4"},
+    "black": {"baseline": "constant", "color": "#000000"},
+    "blur": {"baseline": "blur"},
+    "image mean": {"baseline": "image_mean"},
+    "noise": {"baseline": "noise"},
+    "white": {"baseline": "constant", "color": "#FFFFFF"},
+}
+"""The baselines that are tried, in this order, when another than the user's is needed."""
+
 
 def baseline(frame: Frame, settings: "Settings") -> Fill:
     return BASELINES[settings.baseline].fill(frame, settings)

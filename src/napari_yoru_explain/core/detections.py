@@ -2,14 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from math import isnan
+from math import isnan, sqrt
 
 import numpy as np
 
 from napari_yoru_explain.core.boxes import Box, Outline, RotatedBox, Shape, iou
 from napari_yoru_explain.core.frames import Flip
-
-REPRODUCTION_IOU = 0.9
 
 
 @dataclass(frozen=True)
@@ -35,6 +33,12 @@ class Detection:
     @property
     def outline(self) -> Outline:
         return self.obb or self.box
+
+    @property
+    def size(self) -> float:
+        """The side of a square that is as large as its box, or as its rotated box."""
+        width, height = self.box.size if self.obb is None else (self.obb.w, self.obb.h)
+        return sqrt(max(width * height, 0))
 
     @property
     def is_sought(self) -> bool:
@@ -68,12 +72,3 @@ def upright_and_rotated(numbers: Sequence[float]) -> tuple[Box, RotatedBox | Non
         return Box(*numbers), None
     rotated = RotatedBox(*numbers)
     return rotated.enclosing(), rotated
-
-
-def found_again(wanted: Detection, detections: Sequence[Detection]) -> Detection | None:
-    """The detection that is `wanted`: of its class, and with an IoU of at least 0.9."""
-    if wanted in detections:
-        return detections[detections.index(wanted)]
-    same = (one for one in detections if one.class_id == wanted.class_id)
-    best = max(same, key=wanted.iou, default=None)
-    return best if best is not None and wanted.iou(best) >= REPRODUCTION_IOU else None

@@ -67,11 +67,23 @@ def as_explain_error(error: BaseException) -> ExplainError:
     if getattr(error, "winerror", None) == 1114:
         return ExplainError(
             ErrorCode.MODEL_LOAD_FAILED,
-            "Windows could not load torch after PyQt5: install PyQt6, or import torch first.",
+            "Windows could not load torch, because Qt had already loaded an older C++ runtime: "
+            'run pip install "PyQt6" "PyQt6-Qt6>=6.10.1", and uninstall PyQt5.',
         )
     return ExplainError(
         ErrorCode.INTERNAL_ERROR, f"Unexpected {type(error).__name__}: {cause(error)}."
     )
+
+
+@contextmanager
+def explained_errors() -> Iterator[None]:
+    """Report any failure as an `ExplainError`, whose cause is the original."""
+    try:
+        yield
+    except ExplainError:
+        raise
+    except Exception as error:
+        raise as_explain_error(error) from error
 
 
 @contextmanager

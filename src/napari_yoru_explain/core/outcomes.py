@@ -26,6 +26,10 @@ class Status(IntEnum):
         return self.name.lower()
 
 
+SCORE_TOLERANCE = 1e-5
+LOGIT_TOLERANCE = 1e-4
+"""How far a fast engine's probability, or its logit, may lie from the plain pass's."""
+
 STATUSES = tuple(status for status in Status if status is not Status.PENDING)
 
 
@@ -55,6 +59,17 @@ class Outcome(NamedTuple):
     matched_score: float = nan
     matched_class: float = nan
     n_overlapping: float = nan
+    reported_score: float = nan
+    """Re-detection's score where it finds the target, and else the fixed candidate's."""
+    handed_over: float = nan
+    """1 if the reported score comes from another candidate than the fixed one, and else 0."""
+    redetected: float = nan
+    """1 if re-detection finds a box of the target's class in its place, and else 0."""
+
+
+def tolerance_of(score_type: str) -> float:
+    """The size below which a change in this score may be rounding."""
+    return LOGIT_TOLERANCE if "logit" in score_type else SCORE_TOLERANCE
 
 
 OUTCOME_DTYPE = np.dtype([("status", "i1"), *((name, "f8") for name in Outcome._fields[1:])])

@@ -17,10 +17,11 @@ from pydantic import (
 )
 from pydantic.fields import FieldInfo
 
-from napari_yoru_explain.core.baselines import BASELINES
+from napari_yoru_explain.core.baselines import BASELINES, FILLS
 from napari_yoru_explain.core.errors import bad_setting
 from napari_yoru_explain.core.frames import MAX_FRAME_SIDE, Flip
-from napari_yoru_explain.core.vocabulary import IdentityMode, Method, ScoreType
+from napari_yoru_explain.core.same_animal import SAME_ANIMAL_IOU
+from napari_yoru_explain.core.vocabulary import METHODS, IdentityMode, MethodName, ScoreType
 
 MAX_REGIONS = 256
 
@@ -95,7 +96,7 @@ class Options(BaseModel):
 class Settings(Options):
     """How a detection is explained."""
 
-    method: Method = setting(
+    method: MethodName = setting(
         "occlusion",
         "Method",
         "occlusion hides patches and measures the score. gradcam and odam are gradient maps; "
@@ -106,6 +107,21 @@ class Settings(Options):
     )
     stride: Size = setting(
         (16, 16), "Stride", "Step from patch to patch: N or HEIGHT,WIDTH, at most the patch size."
+    )
+    patch_fraction: float | None = setting(
+        None,
+        "Patch, in animals",
+        "Size square patches to each detection, as this share of √(width × height) of its box. "
+        "It replaces the patch size and the stride.",
+        gt=0,
+        le=100,
+    )
+    stride_fraction: float | None = setting(
+        None,
+        "Stride, in animals",
+        "The stride as a share of that same size. Default: half the patch.",
+        gt=0,
+        le=100,
     )
     region: Literal["context", "box", "full"] = setting(
         "context", "Region", "What the patches cover: the enlarged box, the box, or the frame."
@@ -140,7 +156,11 @@ class Settings(Options):
         "detection again and may lose it. Default: fixed_candidate if the model offers it.",
     )
     iou_threshold: float = setting(
-        0.5, "Match IoU", "Overlap that re-detection needs with the original box.", gt=0, le=1
+        SAME_ANIMAL_IOU,
+        "Match IoU",
+        "Overlap that re-detection needs with the original box.",
+        gt=0,
+        le=1,
     )
     include_ambiguous: bool = setting(
         False, "Count ambiguous", "Count a patch with several matches, by its best-fitting one."
@@ -160,7 +180,10 @@ class Settings(Options):
         "whole network for every patch.",
     )
     skip_nms: bool = setting(
-        False, "Skip NMS outcomes", "Faster fixed-candidate maps that leave candidate_kept empty."
+        False,
+        "Candidate's Δ only",
+        "Skip NMS for a faster map of the fixed candidate alone. It has no reported Δ, so a drop "
+        "in it may be a hand-over to a neighbouring candidate.",
     )
     layer: str | None = setting(
         None, "Layer", "Network layer of a gradient map. Default: chosen for each detection."
@@ -177,12 +200,20 @@ class Settings(Options):
 
     @model_validator(mode="after")
     def _patches_leave_no_gap(self) -> Self:
-        if any(step > side for step, side in zip(self.stride, self.patch_size, strict=True)):
+        if self.stride_fraction is not None and self.stride_fraction > (self.patch_fraction or 0):
+            raise bad_setting("stride_fraction needs a patch_fraction that is at least as large.")
+        if self.patch_fraction is None and any(
+            step > side for step, side in zip(self.stride, self.patch_size, strict=True)
+        ):
             raise bad_setting(
                 f"The stride ({size_text(self.stride)}) is larger than the patch size "
                 f"({size_text(self.patch_size)}), which would leave pixels uncovered."
             )
         return self
+
+    @property
+    def hides_patches(self) -> bool:
+        return METHODS[self.method].hides_patches
 
     @property
     def bgr(self) -> tuple[int, int, int]:
@@ -204,14 +235,26 @@ class Settings(Options):
             self.score_type + own + (f" minus {self.against_class}" if self.against_class else "")
         )
 
-    def compared_baselines(self) -> list["Settings"]:
-        """These settings, and then the same with a constant colour, black and blur."""
-        colour = self.color if any(self.bgr) else Settings().color
-        variants = [self.but(baseline="constant", color=one) for one in (colour, "#000000")]
-        distinct = {self.baseline_text: self}
-        for one in (*variants, self.but(baseline="blur")):
-            distinct.setdefault(one.baseline_text, one)
-        return list(distinct.values())
+    def with_fill(self, name: str) -> "Settings":
+        """These settings with one of `FILLS` as the baseline."""
+        return self.but(**FILLS[name])
+
+    @property
+    def fill_name(self) -> str:
+        """The baseline as a sentence names it."""
+        values = self.model_dump().items()
+        if self.baseline == "constant":
+            named = (name for name, fill in FILLS.items() if fill.items() <= values)
+            return next(named, self.color)
+        return self.baseline.replace("_", " ")
+
+
+AnySettings = Settings | Mapping[str, Any] | None
+"""What every public function takes as its settings. None stands for the defaults."""
+
+
+def as_settings(settings: AnySettings) -> Settings:
+    return settings if isinstance(settings, Settings) else Settings(**settings or {})
 
 
 class Installation(Options):

@@ -15,7 +15,7 @@ from napari_yoru_explain.core.detections import Detection, upright_and_rotated
 from napari_yoru_explain.core.errors import ErrorCode, ExplainError, bad_setting
 from napari_yoru_explain.core.frames import Frame, as_frame
 from napari_yoru_explain.core.settings import DetectorOptions, Settings, class_number
-from napari_yoru_explain.core.vocabulary import IdentityMode, Method, ScoreType
+from napari_yoru_explain.core.vocabulary import METHODS, IdentityMode, MethodName, ScoreType
 from napari_yoru_explain.detectors.grid import Grid
 from napari_yoru_explain.detectors.letterbox import Letterbox
 
@@ -138,10 +138,10 @@ class Detector(ABC):
         return None
 
     @property
-    def methods(self) -> tuple[Method, ...]:
-        return ("occlusion", "gradcam", "odam") if self.layers else ("occlusion",)
+    def methods(self) -> tuple[MethodName, ...]:
+        return tuple(name for name, one in METHODS.items() if one.hides_patches or self.layers)
 
-    def settle(self, settings: Settings) -> Settings:
+    def complete_settings(self, settings: Settings) -> Settings:
         """The settings with this model's default identity mode. Refuses what it cannot do."""
         family = self.info.family
         if settings.method not in self.methods:
@@ -167,7 +167,7 @@ class Detector(ABC):
                 f"{family} has no candidate that stays the same from frame to frame, so the "
                 f"identity mode {mode} is not defined: use redetect."
             )
-        if settings.method != "occlusion" and settings.layer not in (None, *self.layers):
+        if not settings.hides_patches and settings.layer not in (None, *self.layers):
             raise bad_setting(
                 f"{family} has no layer {settings.layer!r}: choose from {', '.join(self.layers)}."
             )

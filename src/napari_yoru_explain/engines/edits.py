@@ -24,11 +24,16 @@ class Edits(NamedTuple):
     def single(cls, rect: Rect, pixels: ArrayLike) -> "Edits":
         return cls(np.array([rect], np.int32), lambda _: pixels)
 
+    @property
+    def area(self) -> Rect:
+        """The smallest rectangle that holds them all."""
+        return Rect(*self.rects[:, :2].min(0).tolist(), *self.rects[:, 2:].max(0).tolist())
+
     def rect(self, index: int) -> Rect:
         return Rect(*self.rects[index].tolist())
 
     @contextmanager
-    def painted(self, index: int, scratch: Frame) -> Iterator[Frame]:
+    def applied(self, index: int, scratch: Frame) -> Iterator[Frame]:
         """Make one change in place for the length of the block."""
         area = scratch[self.rect(index).slices]
         before = area.copy()
@@ -43,9 +48,15 @@ Finished = list[tuple[int, Outcome]]
 """Edits by number, with what each did to the target."""
 
 
-class Engine(Protocol):
-    def run(self, edits: Edits, order: Sequence[int], *, nms: bool = True) -> Iterator[Finished]:
+class FastEngine(Protocol):
+    """An engine that stands in for the plain one, and is audited against it."""
+
+    name: str
+    tolerance: float
+    """How far its scores may lie from the plain pass's."""
+
+    def run(self, edits: Edits, order: Sequence[int], *, nms: bool) -> Iterator[Finished]:
         """Evaluate the edits roughly in this order, yielding every fraction of a second.
 
-        Without `nms`, a fixed candidate's `candidate_kept` is left unknown.
+        An edit whose outcome it cannot prove is left out.
         """

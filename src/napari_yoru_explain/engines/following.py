@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from napari_yoru_explain.core.detections import Detection, found_again
+from napari_yoru_explain.core.detections import Detection
 from napari_yoru_explain.core.errors import ErrorCode, ExplainError, bad_setting
 from napari_yoru_explain.core.outcomes import Outcome, Status
+from napari_yoru_explain.core.same_animal import same_detection
 from napari_yoru_explain.core.settings import Settings, class_number
 from napari_yoru_explain.core.vocabulary import ScoreType
 from napari_yoru_explain.detectors.base import Prediction
@@ -28,6 +29,12 @@ class Target:
     """The class whose score is read."""
     against: int | None = None
     """A class whose score is subtracted from it."""
+    original_score: float = math.nan
+    """The score on the unchanged frame at batch size 1."""
+    is_reported: bool = True
+    """Whether the model reports it on the unchanged frame. A miss has nothing to hand over."""
+    n_detections: int = 0
+    """How many detections the unchanged frame has."""
 
     @classmethod
     def of(cls, detection: Detection, settings: Settings, names: Mapping[int, str]) -> "Target":
@@ -74,18 +81,43 @@ def match(detections: Sequence[Detection], target: Target) -> Match:
 
 
 def follow(prediction: Prediction, target: Target, *, nms: bool = True) -> Outcome:
+    """What became of the target on one changed frame of the plain pass."""
     if not target.fixed:
-        if not prediction.finite:
-            return Outcome(Status.NON_FINITE)
-        matched = match(prediction.detections, target)
-        return redetected(matched, lambda found: target.read(prediction, found))
+        return _redetect(prediction, target)
     row = target.detection.candidate
     assert row is not None
     rows = prediction.index(row)
     best_class = prediction.scores(rows, "confidence").argmax(1)
     (moved,) = prediction.candidates(rows, best_class)
-    kept = row in prediction.reported()[0].tolist() if nms else math.nan
-    return still_there(target, moved, target.read(prediction, moved), kept)
+    score = target.read(prediction, moved)
+    if not nms:
+        return still_there(target, moved, score, math.nan)
+    is_kept = any(found.candidate == row for found in prediction.detections)
+    outcome = still_there(target, moved, score, is_kept)
+    return with_reported(outcome, _redetect(prediction, target) if target.is_reported else None)
+
+
+def _redetect(prediction: Prediction, target: Target) -> Outcome:
+    if not prediction.finite:
+        return Outcome(Status.NON_FINITE)
+    matched = match(prediction.detections, target)
+    return redetected(matched, lambda found: target.read(prediction, found))
+
+
+def with_reported(fixed: Outcome, again: Outcome | None) -> Outcome:
+    """Add the reported score to a fixed candidate's outcome, given re-detection's on that frame.
+
+    `again` is None for a target that is not reported on the unchanged frame.
+    """
+    if fixed.status is not Status.OK:
+        return fixed
+    if again is None or again.redetected != 1:
+        found = math.nan if again is None else 0
+        return fixed._replace(reported_score=fixed.perturbed_score, handed_over=0, redetected=found)
+    handed_over = again.candidate_index != fixed.candidate_index
+    return fixed._replace(
+        reported_score=again.perturbed_score, handed_over=handed_over, redetected=1
+    )
 
 
 def still_there(target: Target, moved: Detection, score: float, kept: float) -> Outcome:
@@ -99,7 +131,7 @@ def still_there(target: Target, moved: Detection, score: float, kept: float) -> 
 def redetected(matched: Match, score_of: Callable[[Detection], float]) -> Outcome:
     status, found, iou, overlapping = matched
     if found is None:
-        return Outcome(status, n_overlapping=0)
+        return not_found(status)
     score = score_of(found) if overlapping else math.nan
     if overlapping and not math.isfinite(score):
         return Outcome(Status.NON_FINITE)
@@ -108,7 +140,13 @@ def redetected(matched: Match, score_of: Callable[[Detection], float]) -> Outcom
         matched_score=found.confidence if overlapping else math.nan,
         matched_class=found.class_id,
         n_overlapping=overlapping,
+        redetected=overlapping > 0,
     )
+
+
+def not_found(status: Status) -> Outcome:
+    """The outcome when re-detection finds no box in the target's place."""
+    return Outcome(status, n_overlapping=0, redetected=0)
 
 
 def _row(found: Detection) -> float:
@@ -121,7 +159,7 @@ def _outline(found: Detection) -> tuple[float, ...]:
 
 def reproduce(wanted: Detection, detections: Sequence[Detection]) -> Detection:
     """The loaded model's own detection for one that may come from a file or another model."""
-    if found := found_again(wanted, detections):
+    if found := same_detection(wanted, detections):
         return found
     seen = "it detects nothing on this frame"
     if detections:

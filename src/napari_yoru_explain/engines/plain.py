@@ -32,7 +32,7 @@ class PlainEngine:
         try:
             with ExitStack() as stack:
                 for index, scratch in zip(batch, self.scratch, strict=False):
-                    stack.enter_context(edits.painted(index, scratch))
+                    stack.enter_context(edits.applied(index, scratch))
                 predictions = self.detector.predict(self.scratch)[: len(batch)]
             return [follow(prediction, self.target, nms=nms) for prediction in predictions]
         except Exception as error:

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from napari_yoru_explain.core.baselines import baseline
 from napari_yoru_explain.core.boxes import Floats, Rect
 from napari_yoru_explain.core.frames import Frame
+from napari_yoru_explain.core.progress import Progress
 from napari_yoru_explain.detectors.base import Detector
 from napari_yoru_explain.engines.edits import Edits
-from napari_yoru_explain.methods.progress import Progress
-from napari_yoru_explain.methods.scoring import counted_scores, plain_outcomes
+from napari_yoru_explain.methods.scoring import score_edits
 from napari_yoru_explain.methods.subject import Subject
-from napari_yoru_explain.methods.tiling import region_of
+from napari_yoru_explain.methods.tiling import Tiling
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +28,8 @@ class Curves:
     deletion: Floats
     insertion: Floats
     identity_mode: str
+    found_when_hidden: bool = False
+    """Whether re-detection still finds the target with the whole region hidden."""
 
     def summary(self) -> dict[str, float]:
         """A curve with a lost step has no area; `found` is its share of steps with a score."""
@@ -51,12 +53,13 @@ def curves(
 ) -> Generator[Progress, None, Curves]:
     """Hide the region in cells of one stride, ranked by the map's mean in each.
 
-    The fixed candidate is read wherever the model has one, so that no step is lost.
+    The reported score is read wherever the model has a fixed candidate, so that no step is lost.
     """
     settings = subject.settings
     target = replace(subject.target, fixed="fixed_candidate" in detector.identity_modes)
-    region = region_of(subject.detection.box, subject.frame_shape, settings)
-    cells, shown = _cells(region, settings.stride), frame[region.slices]
+    tiling = Tiling.of(subject.detection, subject.frame_shape, settings)
+    region = tiling.region
+    cells, shown = _cells(region, tiling.stride), frame[region.slices]
     hidden, fill = frame.copy(), baseline(frame, settings)
     cell_of = np.zeros(subject.frame_shape, np.int32)
     for number, cell in enumerate(cells):
@@ -77,15 +80,15 @@ def curves(
         return np.where(is_hidden[cell_of, None], hidden, shown)
 
     edits = Edits(np.tile(np.array(region, np.int32), (math.prod(shape) + 1, 1)), pixels)
-    outcomes = yield from plain_outcomes(detector, frame, target, edits, "curves")
-    scores = counted_scores(outcomes, subject)
+    scored = yield from score_edits(detector, frame, replace(subject, target=target), edits)
+    scores, found_when_hidden = scored.scores, bool(scored.outcomes["redetected"][-1] == 1)
     ends = subject.original_score, scores[-1]
     deletion, insertion = (
         np.column_stack([np.full(len(ranks), first), inner, np.full(len(ranks), last)])
         for inner, (first, last) in zip(scores[:-1].reshape(shape), (ends, ends[::-1]), strict=True)
     )
     mode = "fixed_candidate" if target.fixed else "redetect"
-    return Curves(counts / len(cells), deletion, insertion, mode)
+    return Curves(counts / len(cells), deletion, insertion, mode, found_when_hidden)
 
 
 def _cells(region: Rect, size: tuple[int, int]) -> list[Rect]:

@@ -1,96 +1,107 @@
 """Explain one detection by the method that the settings name."""
 
 from collections.abc import Generator, Mapping
-from typing import Any, cast
+from typing import cast
+
+from numpy.typing import ArrayLike
 
 from napari_yoru_explain.core.detections import Detection
-from napari_yoru_explain.core.errors import ExplainError, as_explain_error
+from napari_yoru_explain.core.errors import explained_errors
 from napari_yoru_explain.core.frames import Frame, as_frame
-from napari_yoru_explain.core.settings import CheckOptions, RegionOptions, Settings
+from napari_yoru_explain.core.progress import Progress, finish
+from napari_yoru_explain.core.settings import (
+    AnySettings,
+    CheckOptions,
+    RegionOptions,
+    as_settings,
+)
+from napari_yoru_explain.core.vocabulary import MethodName
 from napari_yoru_explain.detectors.base import Detector
 from napari_yoru_explain.methods.gradients import GradientMap, gradient_map
 from napari_yoru_explain.methods.occlusion import occlude
 from napari_yoru_explain.methods.occlusion_map import OcclusionMap
-from napari_yoru_explain.methods.progress import Progress, finish
 from napari_yoru_explain.methods.regions import RegionEffect, region_steps
 from napari_yoru_explain.methods.subject import Subject
-from napari_yoru_explain.methods.validity import Validity, check_steps
+from napari_yoru_explain.methods.validity import MapToCheck, Validity, check_steps
 
 Explanation = OcclusionMap | GradientMap
-AnySettings = Settings | Mapping[str, Any] | None
-
-
-def as_settings(settings: AnySettings) -> Settings:
-    return settings if isinstance(settings, Settings) else Settings(**settings or {})
+_CHECK, _REGIONS = CheckOptions(), RegionOptions()
 
 
 def explain_steps(
-    detector: Detector,
-    frame: Frame,
-    detection: Detection | int,
-    settings: AnySettings = None,
-    *,
-    map_first: bool = False,
+    detector: Detector, frame: Frame, detection: Detection | int, settings: AnySettings = None
 ) -> Generator[Progress, None, Explanation]:
     """Yield progress and return the explanation. Every failure is an `ExplainError`."""
-    try:
+    with explained_errors():
         frame = as_frame(frame)
         subject = Subject.find(detector, frame, detection, as_settings(settings))
-        if subject.settings.method != "occlusion":
-            return gradient_map(detector, frame, subject)
-        return (yield from occlude(detector, frame, subject, map_first=map_first))
-    except ExplainError:
-        raise
-    except Exception as error:
-        raise as_explain_error(error) from error
+        if subject.settings.hides_patches:
+            return (yield from occlude(detector, frame, subject))
+        return gradient_map(detector, frame, subject)
 
 
 def occlusion(
     detector: Detector, frame: Frame, detection: Detection | int, settings: AnySettings = None
 ) -> OcclusionMap:
     """The occlusion map of a detection (or of its number in the detector's order) on a frame."""
-    return cast(OcclusionMap, _by("occlusion", detector, frame, detection, settings))
+    return cast(OcclusionMap, _explain("occlusion", detector, frame, detection, settings))
 
 
 def gradcam(
     detector: Detector, frame: Frame, detection: Detection | int, settings: AnySettings = None
 ) -> GradientMap:
     """The Grad-CAM map of a detection."""
-    return cast(GradientMap, _by("gradcam", detector, frame, detection, settings))
+    return cast(GradientMap, _explain("gradcam", detector, frame, detection, settings))
 
 
 def odam(
     detector: Detector, frame: Frame, detection: Detection | int, settings: AnySettings = None
 ) -> GradientMap:
     """The map of gradient times activation, cell by cell, of a detection."""
-    return cast(GradientMap, _by("odam", detector, frame, detection, settings))
+    return cast(GradientMap, _explain("odam", detector, frame, detection, settings))
 
 
-def _by(
-    method: str, detector: Detector, frame: Frame, detection: Detection | int, settings: AnySettings
+def _explain(
+    method: MethodName,
+    detector: Detector,
+    frame: Frame,
+    detection: Detection | int,
+    settings: AnySettings,
 ) -> Explanation:
-    return finish(
-        explain_steps(detector, frame, detection, as_settings(settings).but(method=method))
-    )
+    settings = as_settings(settings).but(method=method)
+    return finish(explain_steps(detector, frame, detection, settings))
 
 
-def check_map(detector: Detector, frame: Frame, result: Explanation, **options: Any) -> Validity:
-    """Deletion and insertion curves, and the baselines' agreement. Keywords are `CheckOptions`."""
-    values = next(iter(result.maps().values()))
-    patches = result.patch_delta if isinstance(result, OcclusionMap) else None
-    checked = CheckOptions(**options)
-    return finish(check_steps(detector, as_frame(frame), result.subject, values, patches, checked))
+def check_map(
+    detector: Detector,
+    frame: Frame,
+    result: Explanation,
+    *,
+    steps: int = _CHECK.steps,
+    orders: int = _CHECK.orders,
+) -> Validity:
+    """Deletion and insertion curves against random orders, and the agreement of several fills."""
+    checked = MapToCheck(result.default_map)
+    if isinstance(result, OcclusionMap):
+        checked = MapToCheck(
+            result.default_map, result.default_patch_delta, result.delta_kind, result.noop_delta
+        )
+    options = CheckOptions(steps=steps, orders=orders)
+    with explained_errors():
+        return finish(check_steps(detector, as_frame(frame), result.subject, checked, options))
 
 
 def region_effects(
     detector: Detector,
     frame: Frame,
     detection: Detection | int,
-    masks: Mapping[str, Any],
+    masks: Mapping[str, ArrayLike],
     settings: AnySettings = None,
-    **options: Any,
+    *,
+    places: int = _REGIONS.places,
 ) -> list[RegionEffect]:
-    """Δ of each named mask, and of shifted copies of it. Keywords are `RegionOptions`."""
-    frame, places = as_frame(frame), RegionOptions(**options).places
-    subject = Subject.find(detector, frame, detection, as_settings(settings))
-    return finish(region_steps(detector, frame, subject, masks, places))
+    """The reported Δ of each named mask, and of copies of it at so many random places."""
+    frame, options = as_frame(frame), RegionOptions(places=places)
+    with explained_errors():
+        subject = Subject.find(detector, frame, detection, as_settings(settings))
+        return finish(region_steps(detector, frame, subject, masks, options.places))

@@ -34,6 +34,10 @@ class GradientMap:
     """How many cells have a gradient."""
     gradient_score: float
 
+    @property
+    def default_map(self) -> NDArray[np.float32]:
+        return self.cam
+
     def maps(self) -> dict[str, NDArray[np.float32]]:
         return {"cam": self.cam}
 
@@ -46,7 +50,6 @@ class GradientMap:
         total = self.cam.sum(dtype=float)
         return {
             **self.subject.summary(),
-            "method_kind": "attribution",
             "reference_score": self.subject.original_score,
             "gradcam_layer": self.layer,
             "gradcam_stride": self.stride,

@@ -2,34 +2,69 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from napari_yoru_explain.core.boxes import Floats, inside_mask
 from napari_yoru_explain.core.outcomes import STATUSES, Outcome, Status, is_counted
+from napari_yoru_explain.core.vocabulary import DeltaKind
+from napari_yoru_explain.engines.evaluate import Evaluation
+from napari_yoru_explain.methods.controls import BoxHidden
 from napari_yoru_explain.methods.subject import Subject
 from napari_yoru_explain.methods.tiling import Tiling
+
+Map = NDArray[np.float32]
+
+
+class Controls(NamedTuple):
+    """The changed frames that say whether the patches' scores can be trusted."""
+
+    noop: Outcome = Outcome(Status.PENDING)
+    full_region: Outcome = Outcome(Status.PENDING)
+    box_hidden: BoxHidden = BoxHidden(None, None)
+    removing_fill: str | None = None
+    """Another fill that removes the detection, if this one does not."""
 
 
 @dataclass(frozen=True, eq=False)
 class OcclusionMap:
+    """Names without `reported` are those of the followed target: in `fixed_candidate` mode the
+    candidate's own, which can fall although the detector reports the animal as before."""
+
     subject: Subject
     tiling: Tiling
     reference_score: float
     """The score on the unchanged frame at the run's batch size. Δ is measured from it."""
-    outcomes: NDArray[Any]
-    """A record for each patch, with the fields of `Outcome`."""
-    pixel_change: Floats
-    """For each patch, and last for the whole region."""
-    engine: str = "exact"
-    noop: Outcome = Outcome(Status.PENDING)  # noqa: RUF009
-    full_region: Outcome = Outcome(Status.PENDING)  # noqa: RUF009
-    audit_max_abs_diff: float | None = None
-    n_fallback: int | None = None
-    """How many patches the incremental engine left to the plain pass."""
-    note: str = ""
+    evaluation: Evaluation
+    controls: Controls = Controls()  # noqa: RUF009
+    pixel_change: Floats | None = None
+    """For each patch, and last for the whole region. A partial map has none."""
+
+    @property
+    def outcomes(self) -> NDArray[Any]:
+        """A record for each patch, with the fields of `Outcome`."""
+        return self.evaluation.outcomes
+
+    @property
+    def engine(self) -> str:
+        return self.evaluation.engine
+
+    @property
+    def audit_max_abs_diff(self) -> float | None:
+        return self.evaluation.audit_max_abs_diff
+
+    @property
+    def n_fallback(self) -> int | None:
+        return self.evaluation.n_fallback
+
+    @property
+    def delta_kind(self) -> DeltaKind:
+        """Which Δ is shown by default."""
+        if not self.subject.target.fixed:
+            return "redetect"
+        return "candidate" if self.subject.settings.skip_nms else "reported"
 
     def counts(self, status: Any) -> Any:
         """Whether patches with this status, or these, have a score that enters the map."""
@@ -50,39 +85,71 @@ class OcclusionMap:
         return self.reference_score - self.patch_score
 
     @property
-    def noop_delta(self) -> float:
-        return self.reference_score - self.noop.perturbed_score
+    def patch_reported_score(self) -> Floats | None:
+        """None without a reported Δ: in `redetect` mode, and with `skip_nms`."""
+        return self.outcomes["reported_score"] if self.delta_kind == "reported" else None
 
     @property
-    def strongest(self) -> int | None:
-        """The counted patch with the largest Δ."""
-        return int(np.nanargmax(self.patch_delta)) if self.patch_counted.any() else None
+    def patch_handed_over(self) -> NDArray[np.bool_] | None:
+        return self.outcomes["handed_over"] == 1 if self.delta_kind == "reported" else None
+
+    @property
+    def default_patch_delta(self) -> Floats:
+        """The reported Δ of each patch if there is one, and else `patch_delta`."""
+        reported = self.patch_reported_score
+        return self.patch_delta if reported is None else self.reference_score - reported
+
+    @property
+    def noop_delta(self) -> float:
+        return self.reference_score - self.controls.noop.perturbed_score
 
     @cached_property
     def _mean_delta(self) -> Floats:
         return self.tiling.mean(self.patch_delta)
 
+    @cached_property
+    def _mean_reported_delta(self) -> Floats:
+        return self.tiling.mean(self.default_patch_delta)
+
+    def _on_frame(self, values: Floats) -> Map:
+        return self.tiling.on_frame(values, np.nan, np.float32)
+
     @property
-    def delta_map(self) -> NDArray[np.float32]:
+    def delta_map(self) -> Map:
         """Each pixel's mean Δ over its counted patches; NaN where it has none."""
-        return self.tiling.on_frame(self._mean_delta, np.nan, np.float32)
+        return self._on_frame(self._mean_delta)
 
     @property
-    def lost_fraction(self) -> NDArray[np.float32]:
-        """The share of each pixel's patches that are not counted; NaN where no patch lies."""
-        lost = np.where(self.outcomes["status"] == Status.PENDING, np.nan, ~self.patch_counted)
-        return self.tiling.on_frame(self.tiling.mean(lost), np.nan, np.float32)
+    def reported_delta_map(self) -> Map | None:
+        """The same for the score that the detector reports. It is None if that was not measured."""
+        return self._on_frame(self._mean_reported_delta) if self.delta_kind == "reported" else None
 
-    def maps(self) -> dict[str, NDArray[np.float32]]:
-        return {"delta_map": self.delta_map, "lost_fraction": self.lost_fraction}
+    @property
+    def lost_fraction(self) -> Map:
+        """The share of each pixel's patches that are not counted; NaN where no patch lies."""
+        lost = np.where(self.evaluation.is_pending, np.nan, ~self.patch_counted)
+        return self._on_frame(self.tiling.mean(lost))
+
+    @property
+    def default_map(self) -> Map:
+        reported = self.reported_delta_map
+        return self.delta_map if reported is None else reported
+
+    def maps(self) -> dict[str, Map]:
+        maps = {"delta_map": self.delta_map, "lost_fraction": self.lost_fraction}
+        if (reported := self.reported_delta_map) is not None:
+            handed_over = self._on_frame(self.tiling.mean(self.outcomes["handed_over"]))
+            maps |= {"reported_delta_map": reported, "handed_over_fraction": handed_over}
+        return maps
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         """The arrays of a map file that are particular to occlusion."""
+        assert self.pixel_change is not None
         counted, finished = (
             self.tiling.on_frame(self.tiling.total(patches), 0, np.uint16)
-            for patches in (self.patch_counted, self.outcomes["status"] != Status.PENDING)
+            for patches in (self.patch_counted, ~self.evaluation.is_pending)
         )
-        return {
+        arrays = {
             **self.maps(),
             "coverage": counted,
             "coverage_all": finished,
@@ -90,49 +157,96 @@ class OcclusionMap:
             "patch_xyxy": self.tiling.rects,
             "patch_score": self.patch_score,
             "patch_delta": self.patch_delta,
+            "patch_reported_score": self.patch_reported_score,
+            "patch_handed_over": self.patch_handed_over,
             "patch_counted": self.patch_counted,
             "patch_status": self.outcomes["status"],
             "patch_pixel_change": self.pixel_change[:-1].astype(np.float32),
+            "patch_size_px": np.array(self.tiling.patch_size, np.int32),
+            "stride_px": np.array(self.tiling.stride, np.int32),
             "roi": np.array(self.tiling.region, np.int32),
         }
+        return {name: values for name, values in arrays.items() if values is not None}
 
     def summary(self) -> dict[str, Any]:
         """Its columns of results.csv. What is missing is NaN or None."""
-        settings, status, best = self.subject.settings, self.outcomes["status"], self.strongest
-        deltas, kept = self.patch_delta[self.patch_counted], self.outcomes["candidate_kept"]
-        inside = inside_mask(self.subject.detection.outline, self.tiling.area)
-        defined, full = np.isfinite(self._mean_delta), self.full_region
-        judged = np.isfinite(kept[status == Status.OK]).all() and self.subject.target.fixed
-        failed = self.noop.status is not Status.PENDING and self.noop_delta != 0
-        warning = f"The noop control failed: its Δ is {self.noop_delta:.3g}, not 0." * failed
+        settings, tiling, status = self.subject.settings, self.tiling, self.outcomes["status"]
+        kept = self.outcomes["candidate_kept"]
         return {
             **self.subject.summary(),
-            "method_kind": "perturbation_effect",
             "identity_mode": settings.identity_mode,
             "baseline": settings.baseline,
             "baseline_detail": settings.baseline_text,
+            **dict(zip(("patch_height_px", "patch_width_px"), tiling.patch_size, strict=True)),
+            **dict(zip(("stride_y_px", "stride_x_px"), tiling.stride, strict=True)),
             "engine": self.engine,
             "audit_max_abs_diff": self.audit_max_abs_diff,
             "n_fallback": self.n_fallback,
             "reference_score": self.reference_score,
+            **self._effect_columns(),
+            **self._reported_columns(),
+            **self._control_columns(),
+            "n_perturbations": len(status),
+            "n_counted": int(self.patch_counted.sum()),
+            **{f"n_{one.word}": int((status == one).sum()) for one in STATUSES},
+            "n_candidate_dropped": int((kept == 0).sum())
+            if self.delta_kind == "reported"
+            else None,
+            "message": " ".join([*self._warnings(), *self.evaluation.notes]),
+        }
+
+    def _effect_columns(self) -> dict[str, Any]:
+        deltas = self.patch_delta[self.patch_counted]
+        best = int(np.nanargmax(self.patch_delta)) if len(deltas) else None
+        inside, outside, limit = self._over_pixels(self._mean_delta)
+        return {
             "perturbed_score": None if best is None else float(self.patch_score[best]),
             "delta_score": None if best is None else float(deltas.max()),
             "max_delta_patch_id": best,
+            "matching_status": None if best is None else Status(self.outcomes["status"][best]).word,
             "delta_min": None if best is None else float(deltas.min()),
             "delta_mean": _mean(deltas),
-            "in_box_mean_delta": _mean(self._mean_delta[defined & inside]),
-            "out_box_mean_delta": _mean(self._mean_delta[defined & ~inside]),
+            "in_box_mean_delta": inside,
+            "out_box_mean_delta": outside,
+            "map_limit": limit,
+        }
+
+    def _reported_columns(self) -> dict[str, Any]:
+        if self.patch_handed_over is None:
+            return {}
+        deltas = self.default_patch_delta[self.patch_counted]
+        inside, outside, limit = self._over_pixels(self._mean_reported_delta)
+        return {
+            "reported_delta_score": float(deltas.max()) if len(deltas) else None,
+            "reported_delta_min": float(deltas.min()) if len(deltas) else None,
+            "in_box_mean_reported_delta": inside,
+            "out_box_mean_reported_delta": outside,
+            "reported_map_limit": limit,
+            "n_handed_over": int(self.patch_handed_over.sum()),
+        }
+
+    def _over_pixels(self, values: Floats) -> tuple[float | None, float | None, float | None]:
+        """A map's mean inside the box and outside it, and the largest size of a value."""
+        inside = inside_mask(self.subject.detection.outline, self.tiling.area)
+        defined = np.isfinite(values)
+        limit = float(np.abs(values[defined]).max()) if defined.any() else None
+        return _mean(values[defined & inside]), _mean(values[defined & ~inside]), limit
+
+    def _control_columns(self) -> dict[str, Any]:
+        _, full, box_hidden, other = self.controls
+        return {
             "noop_delta": self.noop_delta,
             "full_region_score": full.perturbed_score if self.counts(full.status) else None,
             "full_region_status": full.status.word,
-            "matching_status": None if best is None else Status(status[best]).word,
-            "n_perturbations": len(status),
-            "n_counted": len(deltas),
-            **{f"n_{one.word}": int((status == one).sum()) for one in STATUSES},
-            "n_candidate_dropped": int((kept == 0).sum()) if judged else None,
-            "map_limit": float(np.abs(self._mean_delta[defined]).max()) if defined.any() else None,
-            "message": f"{warning} {self.note}".strip(),
+            "box_hidden_score": box_hidden.score,
+            "baseline_removes": box_hidden.removes,
+            "removing_fill": other,
         }
+
+    def _warnings(self) -> list[str]:
+        if self.controls.noop.status is Status.PENDING or self.noop_delta == 0:
+            return []
+        return [f"The noop control failed: its Δ is {self.noop_delta:.3g}, not 0."]
 
 
 def _mean(values: Floats) -> float | None:

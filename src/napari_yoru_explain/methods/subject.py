@@ -9,6 +9,7 @@ from napari_yoru_explain.core.detections import Detection
 from napari_yoru_explain.core.errors import ErrorCode, ExplainError, bad_setting
 from napari_yoru_explain.core.frames import Frame, shape_of
 from napari_yoru_explain.core.settings import Settings
+from napari_yoru_explain.core.vocabulary import METHODS
 from napari_yoru_explain.detectors.base import Detector, Prediction
 from napari_yoru_explain.engines.following import Target, match, reproduce
 from napari_yoru_explain.methods.candidates import Candidate, best_candidate
@@ -20,9 +21,6 @@ class Subject:
     target: Target
     settings: Settings
     frame_shape: Shape
-    original_score: float
-    """The score on the unchanged frame at batch size 1."""
-    n_detections: int
     detection_id: int | None
     """Its place among the frame's detections. None for a candidate that is not reported."""
     candidate: Candidate | None = None
@@ -33,7 +31,7 @@ class Subject:
         cls, detector: Detector, frame: Frame, asked: Detection | int, settings: Settings
     ) -> "Subject":
         """`asked` is a detection, its place in the detector's order, or a box that is sought."""
-        settings = detector.settle(settings)
+        settings = detector.complete_settings(settings)
         (prediction,) = detector.predict([frame])
         detections = prediction.detections
         if not isinstance(asked, Detection):
@@ -48,8 +46,27 @@ class Subject:
         score = target.read(prediction, found)
         if not math.isfinite(score + sum(found.box)):
             raise ExplainError(ErrorCode.NON_FINITE, "The detection's score or box is not finite.")
-        shape = shape_of(frame)
-        return cls(asked, target, settings, shape, score, len(detections), place, candidate)
+        target = replace(
+            target,
+            original_score=score,
+            is_reported=place is not None,
+            n_detections=len(detections),
+        )
+        return cls(asked, target, settings, shape_of(frame), place, candidate)
+
+    @property
+    def original_score(self) -> float:
+        return self.target.original_score
+
+    @property
+    def reproduction(self) -> str:
+        """How the model's detection was recognised as the one that was asked for."""
+        if self.candidate is not None:
+            return "candidate"
+        if self.asked.candidate is None:
+            return "iou"
+        is_same = self.asked.candidate == self.detection.candidate
+        return "same_candidate" if is_same else "iou_candidate_changed"
 
     @property
     def detection(self) -> Detection:
@@ -57,18 +74,19 @@ class Subject:
 
     def summary(self) -> dict[str, Any]:
         asked, found = self.asked, self.detection
-        same = (asked.box, asked.confidence) == (found.box, found.confidence)
         return {
             "detection_id": self.detection_id,
             "target_class": self.target.class_id,
             "against_class": self.target.against,
             "stored_score": asked.confidence,
-            "reproduction": "candidate" if self.candidate else "exact" if same else "matched",
+            "reproduction": self.reproduction,
             "reproduction_iou": asked.iou(found),
             "candidate_fate": self.candidate and self.candidate.fate,
             "candidate_reason": self.candidate and self.candidate.reason,
             "original_score": self.original_score,
             "method": self.settings.method,
+            "method_kind": METHODS[self.settings.method].kind,
+            "target_size_px": found.size,
             "score_type": self.settings.score_type,
         }
 

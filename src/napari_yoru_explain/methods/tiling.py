@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_yoru_explain.core.boxes import Box, Floats, Rect, Shape
+from napari_yoru_explain.core.detections import Detection
 from napari_yoru_explain.core.errors import bad_setting
 from napari_yoru_explain.core.settings import Settings
 
@@ -26,6 +27,22 @@ def region_of(box: Box, frame: Shape, settings: Settings) -> Rect:
     return region
 
 
+def patch_and_stride(detection: Detection, settings: Settings) -> tuple[Shape, Shape]:
+    """Both in pixels. With `patch_fraction` they depend on the size of the detection."""
+    if settings.patch_fraction is None:
+        return settings.patch_size, settings.stride
+    side = round(settings.patch_fraction * detection.size)
+    step = side // 2
+    if settings.stride_fraction is not None:
+        step = round(settings.stride_fraction * detection.size)
+    if min(side, step) < 1:
+        raise bad_setting(
+            f"This detection is {detection.size:.0f} pixels in size, so its patch or stride would "
+            "be less than a pixel: use a larger fraction."
+        )
+    return (side, side), (step, step)
+
+
 def _spans(start: int, stop: int, size: int, stride: int, limit: int) -> NDArray[np.int32]:
     """First and last-plus-one pixel of the patches along one axis."""
     last = max(stop - size, start)
@@ -39,15 +56,18 @@ class Tiling:
 
     frame: Shape
     region: Rect
+    patch_size: Shape
+    stride: Shape
     rows: NDArray[np.int32]
     columns: NDArray[np.int32]
 
     @classmethod
-    def of(cls, box: Box, frame: Shape, settings: Settings) -> "Tiling":
-        region, size, stride = region_of(box, frame, settings), settings.patch_size, settings.stride
+    def of(cls, detection: Detection, frame: Shape, settings: Settings) -> "Tiling":
+        region = region_of(detection.box, frame, settings)
+        size, stride = patch_and_stride(detection, settings)
         rows = _spans(region.y0, region.y1, size[0], stride[0], frame[0])
         columns = _spans(region.x0, region.x1, size[1], stride[1], frame[1])
-        tiling = cls(frame, region, rows, columns)
+        tiling = cls(frame, region, size, stride, rows, columns)
         if len(tiling) > MAX_PATCHES:
             raise bad_setting(
                 f"These settings give {len(tiling):,} patches for one detection, and the limit is "

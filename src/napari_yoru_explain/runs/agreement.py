@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from napari_yoru_explain.core.detections import Detection, found_again
+from napari_yoru_explain.core.detections import Detection
 from napari_yoru_explain.core.frames import Flip
+from napari_yoru_explain.core.same_animal import same_detection
 from napari_yoru_explain.detectors.base import Detector
 from napari_yoru_explain.sources.frames import Frames
 from napari_yoru_explain.sources.table import DetectionTable
@@ -56,5 +57,5 @@ def agreement(detector: Detector, frames: Frames, table: DetectionTable) -> dict
 
 
 def _gaps(stored: Sequence[Detection], detections: Sequence[Detection]) -> list[float]:
-    pairs = ((one, found_again(one, detections)) for one in stored)
+    pairs = ((one, same_detection(one, detections)) for one in stored)
     return [abs(one.confidence - found.confidence) for one, found in pairs if found]

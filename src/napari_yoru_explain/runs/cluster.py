@@ -13,10 +13,10 @@ import torch
 from napari_yoru_explain.core.errors import ErrorCode, ExplainError, bad_setting, cause
 from napari_yoru_explain.core.files import sha256
 from napari_yoru_explain.core.frames import Flip, frame_sha1
+from napari_yoru_explain.core.progress import finish
 from napari_yoru_explain.core.settings import DetectorOptions
 from napari_yoru_explain.detectors.base import Detector
 from napari_yoru_explain.detectors.loading import load_detector
-from napari_yoru_explain.methods.progress import finish
 from napari_yoru_explain.runs.cache import event_key
 from napari_yoru_explain.runs.computing import compute_event, first_columns, unfinished
 from napari_yoru_explain.runs.event import Event, Request

@@ -10,11 +10,11 @@ import numpy as np
 from napari_yoru_explain.core.errors import ErrorCode, ExplainError, as_explain_error, bad_data
 from napari_yoru_explain.core.frames import frame_sha1
 from napari_yoru_explain.core.outcomes import STATUSES
+from napari_yoru_explain.core.progress import Progress
 from napari_yoru_explain.core.vocabulary import DEFINITIONS, IDENTITY_MODES, SCORES
 from napari_yoru_explain.detectors.base import Detector
 from napari_yoru_explain.methods.explain import Explanation, explain_steps
 from napari_yoru_explain.methods.occlusion_map import OcclusionMap
-from napari_yoru_explain.methods.progress import Progress
 from napari_yoru_explain.runs.cache import Cache, event_key
 from napari_yoru_explain.runs.event import Event, Request, detection_columns, json_text, npz_bytes
 from napari_yoru_explain.runs.figures import preview
@@ -62,8 +62,6 @@ def compute_event(
     request: Request,
     header: Header,
     cache: Cache | None = None,
-    *,
-    map_first: bool = False,
 ) -> Generator[Progress, None, Event]:
     """A failure gives an event too, with its cause and without a map."""
     row = first_columns(request, frames, header)
@@ -80,9 +78,7 @@ def compute_event(
             event.row |= {name: row[name] for name in own}
         else:
             start = time.perf_counter()
-            result = yield from explain_steps(
-                detector, frame, request.detection, header.settings, map_first=map_first
-            )
+            result = yield from explain_steps(detector, frame, request.detection, header.settings)
             arrays, columns = _map_file(result), result_columns(result)
             done = {"status": "ok", "cache_key": key, "elapsed_s": time.perf_counter() - start}
             event = Event(row | columns | done, npz_bytes(arrays))

@@ -13,7 +13,7 @@ from napari_yoru_explain.core.errors import bad_data, bad_setting
 from napari_yoru_explain.core.files import complete_file
 from napari_yoru_explain.core.frames import Flip, Frame, padded
 from napari_yoru_explain.core.opencv import cv2
-from napari_yoru_explain.methods.progress import Progress
+from napari_yoru_explain.core.progress import Progress
 from napari_yoru_explain.runs.event import Event
 from napari_yoru_explain.runs.header import Header
 from napari_yoru_explain.runs.palette import SCALES, TARGET, rgb_of

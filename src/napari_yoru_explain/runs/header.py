@@ -138,7 +138,7 @@ class Header:
     def new(cls, detector: "Detector", settings: Settings) -> "Header":
         import torch
 
-        info, settings = detector.info, detector.settle(settings)
+        info, settings = detector.info, detector.complete_settings(settings)
         request = request_of(settings)
         if settings.method != "occlusion":
             request["precision"] = info.precision

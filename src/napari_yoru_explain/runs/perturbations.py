@@ -26,7 +26,11 @@ def perturbation_table(result: "OcclusionMap") -> NDArray[Any]:
     """A row for `noop`, then for each patch, then for `full_region`."""
     table = np.zeros(len(result.tiling) + 2, _TABLE)
     outcomes = table[list(Outcome._fields)]
-    outcomes[0], outcomes[1:-1], outcomes[-1] = result.noop, result.outcomes, result.full_region
+    outcomes[0], outcomes[1:-1], outcomes[-1] = (
+        result.controls.noop,
+        result.outcomes,
+        result.controls.full_region,
+    )
     table["rect"][1:-1], table["rect"][[0, -1]] = result.tiling.rects, result.tiling.region
     table["pixel_change"][1:] = result.pixel_change
     uncounted = ~result.counts(table["status"])

@@ -10,7 +10,7 @@ from typing import Any
 from napari_yoru_explain.core.errors import ErrorCode, ExplainError, bad_data, bad_setting
 from napari_yoru_explain.core.files import relocate, sha256
 from napari_yoru_explain.core.frames import Frame, frame_sha1
-from napari_yoru_explain.core.vocabulary import METHOD_NAMES
+from napari_yoru_explain.core.vocabulary import METHODS
 from napari_yoru_explain.runs.event import Event
 from napari_yoru_explain.runs.header import Header, settings_of
 from napari_yoru_explain.runs.schema import RESULT_COLUMNS, SCHEMA_VERSION
@@ -162,7 +162,7 @@ def _read_events(folder: Path, header: Header) -> list[Event]:
         event = Event(row)
         row["video_id"] = row.get("video_id") or row.get("source_path") or "source"
         row["status"] = str(row["status"]).strip().lower()
-        if row.get("method") not in METHOD_NAMES:
+        if row.get("method") not in METHODS:
             row["method"] = header.settings.method
         if event.ok:
             kind_of_map = "occlusion" if row["method"] == "occlusion" else "gradcam"

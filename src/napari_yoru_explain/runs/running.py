@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 from napari_yoru_explain.core.detections import Detection
 from napari_yoru_explain.core.errors import ErrorCode, ExplainError, bad_data
+from napari_yoru_explain.core.progress import Progress, mapped
 from napari_yoru_explain.core.settings import Settings
 from napari_yoru_explain.detectors.base import Detector
 from napari_yoru_explain.detectors.identity import IdentityCheck, check_identity
 from napari_yoru_explain.detectors.loading import choose_device, load_detector
-from napari_yoru_explain.methods.progress import Progress, mapped
 from napari_yoru_explain.runs.cache import Cache, settings_key
 from napari_yoru_explain.runs.computing import compute_event, first_columns, unfinished
 from napari_yoru_explain.runs.event import Event, Request
@@ -234,6 +234,6 @@ def _work_on(run: Run, request: Request, map_first: bool) -> Generator[Step, Non
 
     yield step(Progress("starting", 0))
     frames = run.sources[request.video_id]
-    work = compute_event(run.detector, frames, request, run.header, run.cache, map_first=map_first)
+    work = compute_event(run.detector, frames, request, run.header, run.cache)
     event = yield from mapped(work, step)
     yield Step(request, event=event)

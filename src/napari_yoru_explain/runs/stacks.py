@@ -18,7 +18,7 @@ import tifffile
 from numpy.typing import NDArray
 
 from napari_yoru_explain.core.errors import bad_data, reading
-from napari_yoru_explain.core.vocabulary import METHOD_NAMES
+from napari_yoru_explain.core.vocabulary import METHODS
 from napari_yoru_explain.runs.event import DAMAGED_NPZ, Event, read_array
 from napari_yoru_explain.runs.header import Header, settings_of
 from napari_yoru_explain.runs.reading import SavedRun
@@ -63,7 +63,7 @@ def _row(saved: dict[str, Any]) -> dict[str, Any]:
         name: None if saved.get(name) is None else kind(saved[name])
         for name, kind in RESULT_COLUMNS.items()
     }
-    if row["method"] not in METHOD_NAMES or row["status"] != "ok" or saved["frame_index"] < 0:
+    if row["method"] not in METHODS or row["status"] != "ok" or saved["frame_index"] < 0:
         raise ValueError("its list of maps is damaged")
     return row
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from napari_yoru_explain.core.outcomes import STATUSES, Outcome
 from napari_yoru_explain.core.settings import Settings, size_text
-from napari_yoru_explain.core.vocabulary import METHOD_NAMES
+from napari_yoru_explain.core.vocabulary import METHODS
 from napari_yoru_explain.runs.event import Event
 from napari_yoru_explain.runs.header import Header
 
@@ -14,13 +14,13 @@ def legend(settings: Settings) -> str:
     """What a map's values are."""
     if settings.method == "occlusion":
         return f"Δ {settings.score_text}, {settings.baseline_text}"
-    return f"{METHOD_NAMES[settings.method]} of {settings.score_text}"
+    return f"{METHODS[settings.method].title} of {settings.score_text}"
 
 
 def caption(event: Event, header: Header) -> str:
     row, settings = event.row, header.settings
     parts = [
-        f"{METHOD_NAMES[row['method']]} of {event.detection.label} on frame {event.frame_index}"
+        f"{METHODS[row['method']].title} of {event.detection.label} on frame {event.frame_index}"
     ]
     parts += [f"model {header.model_name}", f"score {settings.score_text}"]
     if row["method"] == "occlusion":

@@ -9,9 +9,9 @@ import numpy as np
 
 from napari_yoru_explain.core.boxes import Box, Rect, inside_mask
 from napari_yoru_explain.core.errors import bad_data
+from napari_yoru_explain.core.progress import Progress, finish
 from napari_yoru_explain.core.settings import Filter
 from napari_yoru_explain.methods.alignment import EXTENT, Moments, aligned, body_of, both_ways
-from napari_yoru_explain.methods.progress import Progress, finish
 from napari_yoru_explain.runs.event import Event
 from napari_yoru_explain.runs.selection import passing
 from napari_yoru_explain.sources.table import DetectionTable

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from napari_yoru_explain.core.errors import ErrorCode, ExplainError, as_explain_error, bad_data
+from napari_yoru_explain.core.progress import Progress, finish, part_of
 from napari_yoru_explain.core.settings import CheckOptions
-from napari_yoru_explain.methods.progress import Progress, finish, part_of
 from napari_yoru_explain.runs.event import Event
 from napari_yoru_explain.runs.schema import typed_columns
 from napari_yoru_explain.studies.plots import check_figure
@@ -32,12 +32,18 @@ def check_event(
     visit: Revisit, event: Event, options: CheckOptions
 ) -> Generator[Progress, None, Finding]:
     """Check one map, and put its row in place of any that it had."""
-    from napari_yoru_explain.methods.validity import check_steps
+    from napari_yoru_explain.methods.validity import MapToCheck, check_steps
 
     frame = visit.frame(event)
     subject, values = visit.subject(event, frame), event.map(event.map_names[0])
     patches = event.array("patch_delta")
-    result = yield from check_steps(visit.detector, frame, subject, values, patches, options)
+    result = yield from check_steps(
+        visit.detector,
+        frame,
+        subject,
+        MapToCheck(values, patches, None if patches is None else "candidate"),
+        options,
+    )
     curves, compared = result.curves, result.consensus
     arrays: dict[str, Any] = {
         name: getattr(curves, name) for name in ("fractions", "deletion", "insertion")

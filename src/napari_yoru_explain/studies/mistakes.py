@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from napari_yoru_explain.core.detections import Detection
 from napari_yoru_explain.core.errors import ExplainError, bad_data
+from napari_yoru_explain.core.progress import Progress, finish
 from napari_yoru_explain.core.settings import Settings
-from napari_yoru_explain.methods.progress import Progress, finish
 from napari_yoru_explain.runs.event import detection_columns
 from napari_yoru_explain.sources.frames import Frames
 from napari_yoru_explain.sources.opening import open_source

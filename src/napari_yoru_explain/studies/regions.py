@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from napari_yoru_explain.core.errors import bad_data, reading
+from napari_yoru_explain.core.progress import Progress, finish
 from napari_yoru_explain.core.settings import MAX_REGIONS, RegionOptions
-from napari_yoru_explain.methods.progress import Progress, finish
 from napari_yoru_explain.runs.event import DAMAGED_NPZ, Event, read_array
 from napari_yoru_explain.runs.schema import typed_columns
 from napari_yoru_explain.sources.images import open_picture

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from psygnal import Signal
 
-from napari_yoru_explain.core.detections import Detection, found_again
+from napari_yoru_explain.core.detections import Detection
 from napari_yoru_explain.core.errors import ErrorCode, ExplainError, bad_data, bad_setting
+from napari_yoru_explain.core.progress import Progress
+from napari_yoru_explain.core.same_animal import same_detection
 from napari_yoru_explain.core.settings import Settings
-from napari_yoru_explain.methods.progress import Progress
 from napari_yoru_explain.methods.tiling import Tiling
 from napari_yoru_explain.runs.event import Event
 from napari_yoru_explain.runs.reading import SavedRun
@@ -70,7 +71,7 @@ class Explainer:
         from napari_yoru_explain.runs.running import Run
 
         detector, folder, frames = model.get(), self.runs_folder(scene), self.session.frames(scene)
-        settings, info, flip = detector.settle(settings), detector.info, frames.flip
+        settings, info, flip = detector.complete_settings(settings), detector.info, frames.flip
         key = (scene, flip, info.sha256, info.options, settings, folder)
         if (entry := self._entries.get(key)) is None:
             run = Run(detector, settings)
@@ -201,10 +202,14 @@ class Explainer:
         scene, model, settings = self.session.scene, self.session.model, self.session.settings()
         if not (scene and model and model.detector and targets and model.seconds_per_pass < np.inf):
             return None
-        settings, each, patches = model.detector.settle(settings), 3 * model.seconds_per_pass, 1.0
+        settings, each, patches = (
+            model.detector.complete_settings(settings),
+            3 * model.seconds_per_pass,
+            1.0,
+        )
         if settings.method == "occlusion":
             sample = targets[:: max(len(targets) // 10, 1)]
-            tilings = (Tiling.of(one.box, scene.frames.shape_of(i), settings) for i, one in sample)
+            tilings = (Tiling.of(one, scene.frames.shape_of(i), settings) for i, one in sample)
             fast = model.is_fast and settings.engine == "auto" and settings.batch_size == 1
             each = model.seconds_per_pass * (_FAST_SHARE if fast else 1)
             patches = float(np.mean([len(tiling) for tiling in tilings]))
@@ -214,4 +219,4 @@ class Explainer:
 
 def _is_done(maps: MapSet, frame: int, asked: Detection) -> bool:
     done = [event.detection for event in maps.by_frame.get(frame, ()) if event.ok]
-    return not asked.is_sought and found_again(asked, done) is not None
+    return not asked.is_sought and same_detection(asked, done) is not None

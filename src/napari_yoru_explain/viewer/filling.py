@@ -22,7 +22,7 @@ class Filling:
     def picture(self, step: "Step", show: Callable[[Event], object]) -> Work:
         """Show the map so far, as an event without an id, if that is worth it now."""
         progress, start = step.progress, time.monotonic()
-        if progress is None or progress.snapshot is None:
+        if progress is None or not hasattr(progress, "snapshot"):
             return
         complete = progress.stage != "map"  # the later stages do not change it
         if self._complete if complete else start < self._due:

@@ -18,7 +18,7 @@ from qtpy import QtCore
 
 from napari_yoru_explain.core.environment import give_back_memory
 from napari_yoru_explain.core.errors import ErrorCode, as_explain_error
-from napari_yoru_explain.methods.progress import Progress
+from napari_yoru_explain.core.progress import Progress
 
 log = logging.getLogger(__name__)
 Update = Callable[[], object]

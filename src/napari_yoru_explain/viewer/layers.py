@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_yoru_explain.core.boxes import Floats
-from napari_yoru_explain.core.detections import Detection, found_again
+from napari_yoru_explain.core.detections import Detection
 from napari_yoru_explain.core.opencv import cv2
+from napari_yoru_explain.core.same_animal import same_detection
 from napari_yoru_explain.runs.event import Event
 from napari_yoru_explain.runs.palette import SCALES, TARGET, class_colour
 from napari_yoru_explain.runs.wording import legend
@@ -121,8 +122,8 @@ def drawn_boxes(scene: Scene, role: str) -> list[Drawn]:
         and not any(_is(x, selected) for x in scene.labels_on(scene.index))
     ):
         boxes.append(selected)
-    owner = found_again(shown.detection, boxes) if shown and shown.ok else None
-    chosen = selected and found_again(selected, boxes)
+    owner = same_detection(shown.detection, boxes) if shown and shown.ok else None
+    chosen = selected and same_detection(selected, boxes)
     return [
         Drawn(
             one,

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_yoru_explain.core.boxes import box_iou
-from napari_yoru_explain.core.detections import REPRODUCTION_IOU, Detection
+from napari_yoru_explain.core.detections import Detection
+from napari_yoru_explain.core.same_animal import SAME_DETECTION_IOU
 from napari_yoru_explain.core.settings import Filter
 from napari_yoru_explain.runs.event import Event
 from napari_yoru_explain.runs.selection import passing
@@ -89,7 +90,7 @@ def _rows_of(wanted: DetectionTable, table: DetectionTable) -> NDArray[np.intp]:
     for offset in range(int((stop - first).max(initial=0))):
         open_ = np.flatnonzero((rows < 0) & (first + offset < stop))
         own, theirs = wanted.rows[open_], table.rows[first[open_] + offset]
-        same = box_iou(own["box"], theirs["box"]) >= REPRODUCTION_IOU
+        same = box_iou(own["box"], theirs["box"]) >= SAME_DETECTION_IOU
         found = open_[same & (own["class_id"] == theirs["class_id"])]
         rows[found] = first[found] + offset
     return rows

@@ -44,10 +44,10 @@ class Model:
 
     def warm_up(self, frame: Frame) -> None:
         """Do now what the first map would otherwise wait for."""
-        from napari_yoru_explain.engines.incremental.engine import graph_of
+        from napari_yoru_explain.engines.evaluate import prepare
         from napari_yoru_explain.runs import figures, header, running  # noqa: F401
 
-        self.is_fast = graph_of(self.get(), shape_of(frame)) is not None
+        self.is_fast = prepare(self.get(), shape_of(frame))
         if self.seconds_per_pass == float("inf"):  # a first pass is too slow to estimate times from
             self.detect(frame)
         self.detect(frame)

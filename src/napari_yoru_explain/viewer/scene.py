@@ -11,9 +11,10 @@ import numpy as np
 from psygnal import Signal
 
 from napari_yoru_explain.core.boxes import contains
-from napari_yoru_explain.core.detections import Detection, found_again
+from napari_yoru_explain.core.detections import Detection
 from napari_yoru_explain.core.errors import ExplainError
 from napari_yoru_explain.core.frames import Flip
+from napari_yoru_explain.core.same_animal import same_detection
 from napari_yoru_explain.core.settings import DetectorOptions, Settings
 from napari_yoru_explain.runs.event import Event
 from napari_yoru_explain.runs.selection import follow_animal, link
@@ -84,7 +85,7 @@ class Scene:
         boxes = self.table.on_frame(frame)
         events = self.active.on_frame(frame) if self.active and self._fits(self.active) else []
         for event in events:
-            if event.ok and found_again(event.detection, boxes) is None:
+            if event.ok and same_detection(event.detection, boxes) is None:
                 boxes.append(event.detection)
         return boxes
 

@@ -13,8 +13,8 @@ from psygnal import Signal
 from napari_yoru_explain.core.detections import Detection
 from napari_yoru_explain.core.environment import give_back_memory
 from napari_yoru_explain.core.errors import bad_setting
+from napari_yoru_explain.core.progress import Progress
 from napari_yoru_explain.core.settings import DetectorOptions, Filter, Settings
-from napari_yoru_explain.methods.progress import Progress
 from napari_yoru_explain.runs.wording import counted
 from napari_yoru_explain.sources.frames import Frames
 from napari_yoru_explain.sources.table import DetectionTable

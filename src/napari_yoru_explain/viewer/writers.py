@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_yoru_explain.core.errors import bad_data
-from napari_yoru_explain.methods.progress import finish
+from napari_yoru_explain.core.progress import finish
 from napari_yoru_explain.runs.exports import export, write_table
 from napari_yoru_explain.runs.writing import copy_run
 from napari_yoru_explain.runs.writing import write_run as write_events

@@ -80,7 +80,7 @@ class UltralyticsYolo(UltralyticsModel):
         options = self.info.options
         suppression = Suppression(options.conf, options.nms_iou, MAX_DETECTIONS)
         if self.module.end2end:
-            suppression = replace(suppression, kind="none")
+            suppression = replace(suppression, kind="none", limit=self.module.max_det)
         elif self.rotated:
             suppression = replace(suppression, kind="matrix", overlap=_gaussian_overlap)
         return Grid(self.letterbox, True, self._maps, self.head, suppression)

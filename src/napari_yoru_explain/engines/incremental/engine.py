@@ -1,4 +1,4 @@
-"""Run patches through windows of the network, or the plain pass where those prove nothing."""
+"""Run edits through windows of the network, and give the outcomes that those windows prove."""
 
 import logging
 import math
@@ -15,10 +15,12 @@ from torch import Tensor
 
 from napari_yoru_explain.core.boxes import Rect, Shape
 from napari_yoru_explain.core.frames import Frame, shape_of
-from napari_yoru_explain.core.outcomes import Outcome
+from napari_yoru_explain.core.outcomes import Outcome, tolerance_of
 from napari_yoru_explain.detectors.base import Detector
+from napari_yoru_explain.detectors.grid import Grid
 from napari_yoru_explain.detectors.letterbox import network_input
 from napari_yoru_explain.engines.edits import Edits, Finished
+from napari_yoru_explain.engines.following import Target
 from napari_yoru_explain.engines.incremental import windows as w
 from napari_yoru_explain.engines.incremental.evaluation import Batch, Unchanged, stored_bytes
 from napari_yoru_explain.engines.incremental.graph import Graph
@@ -29,7 +31,6 @@ from napari_yoru_explain.engines.incremental.suppression import Contenders
 from napari_yoru_explain.engines.incremental.tracing import UntraceableError
 from napari_yoru_explain.engines.incremental.verdict import fixed_outcome, redetect_outcome
 from napari_yoru_explain.engines.incremental.windows import Windows
-from napari_yoru_explain.engines.plain import PlainEngine
 
 log = logging.getLogger(__name__)
 
@@ -69,29 +70,37 @@ def graph_of(detector: Detector, frame: Shape) -> Graph | None:
 class IncrementalEngine:
     """For one target and edits inside `area`. It computes nothing until it is run."""
 
-    def __init__(self, plain: PlainEngine, graph: Graph, area: Rect, detections: int) -> None:
-        grid = plain.detector.grid
-        assert grid is not None
-        self.plain, self.grid, self.graph = plain, grid, graph
-        self.scratch: Frame = plain.scratch[0].copy()
+    name = "incremental"
+
+    def __init__(self, grid: Grid, graph: Graph, frame: Frame, target: Target, area: Rect) -> None:
+        self.grid, self.graph, self.target = grid, graph, target
+        self.tolerance = tolerance_of(target.score_type)
+        self.scratch: Frame = frame.copy()
         self.painting = threading.Lock()
-        self.letterbox = grid.letterbox(shape_of(self.scratch))
-        self.search = Search(grid, graph, self.letterbox, plain.target)
+        self.letterbox = grid.letterbox(shape_of(frame))
+        self.search = Search(grid, graph, self.letterbox, target)
         self.area = self._on_canvas(np.array([area]))
         # Near the limit on detections, any candidate anywhere may push the target out.
-        crowded = detections > grid.suppression.limit / 2
+        crowded = target.n_detections > grid.suppression.limit / 2
         self.near = self.search.everything if crowded else self.search.around(_MARGIN)
         self.unchanged: Unchanged | None = None
-        self.fell_back: set[int] = set()
-        """The edits that went through the plain pass."""
+
+    @classmethod
+    def for_edits(
+        cls, detector: Detector, frame: Frame, target: Target, edits: Edits
+    ) -> "IncrementalEngine | None":
+        """None if the detector's network cannot be run in windows."""
+        graph = graph_of(detector, shape_of(frame))
+        if graph is None or detector.grid is None:
+            return None
+        return cls(detector.grid, graph, frame, target, edits.area)
 
     def pays_off(self, edits: Edits, *, nms: bool) -> bool:
         """Whether this is clearly faster than the plain engine, within the memory limit."""
         saved = len(edits.rects) * (0.9 - self._share(edits, self._first_scope(nms), nms))
         return saved > _SET_UP_PASSES and stored_bytes(self.graph, self.area) <= _MEMORY
 
-    def run(self, edits: Edits, order: Sequence[int], *, nms: bool = True) -> Iterator[Finished]:
-        nms = nms or not self.plain.target.fixed
+    def run(self, edits: Edits, order: Sequence[int], *, nms: bool) -> Iterator[Finished]:
         if self.unchanged is None:
             image = network_input(self.letterbox.apply(self.scratch)[None], rgb=self.grid.rgb)
             self.unchanged = Unchanged(self.graph, image, self.area)
@@ -99,7 +108,7 @@ class IncrementalEngine:
         near_share, whole_share = (self._share(edits, one, nms) for one in (near, everything))
         to_widen: list[int] = []
         unproved: list[int] = []
-        untried, tried = set(order), 0
+        tried = 0
 
         def first_tries() -> Iterator[_Job]:
             planned, scope = 0, near
@@ -113,7 +122,6 @@ class IncrementalEngine:
                     # Stop trying what fails so often that it costs more than it saves.
                     if tried >= len(order) / 16 + 4 and len(unproved) / tried > 1 - whole_share:
                         return
-                    untried.difference_update(job.indices)
                     yield job
 
         def second_tries() -> Iterator[_Job]:
@@ -132,9 +140,6 @@ class IncrementalEngine:
                     else:
                         (retry if outcome else unproved).append(index)
                 yield finished
-        unproved += [index for index in order if index in untried]
-        self.fell_back.update(unproved)
-        yield from self.plain.run(edits, unproved, nms=nms)
 
     def _share(self, edits: Edits, scope: Scope, nms: bool) -> float:
         """The work for a typical one of these edits, as a share of a whole pass."""
@@ -144,7 +149,7 @@ class IncrementalEngine:
         return float(costs.sum(0).mean() / sum(node.cost * math.prod(node.cells) for node in nodes))
 
     def _first_scope(self, nms: bool) -> Scope:
-        return self.near if nms or not self.plain.target.fixed else self.search.own_cell
+        return self.near if nms else self.search.own_cell
 
     def _on_canvas(self, rects: NDArray[np.integer]) -> Windows:
         """The canvas pixels that can change. Bilinear resizing reads the two nearest pixels."""
@@ -190,7 +195,7 @@ class IncrementalEngine:
     def _crop(self, edits: Edits, batch: Sequence[int], windows: Windows) -> Tensor:
         crops = []
         for index, (top, left, bottom, right) in zip(batch, windows.tolist(), strict=True):
-            with self.painting, edits.painted(index, self.scratch) as frame:
+            with self.painting, edits.applied(index, self.scratch) as frame:
                 crops.append(self.letterbox.apply(frame)[top:bottom, left:right].copy())
         return network_input(np.stack(crops), rgb=self.grid.rgb)
 
@@ -218,7 +223,7 @@ class IncrementalEngine:
         return outcomes
 
     def _verdict(self, contenders: Contenders, nms: bool, saw_everything: bool) -> Outcome | None:
-        target, rule = self.plain.target, self.grid.suppression
+        target, rule = self.target, self.grid.suppression
         if target.fixed:
             return fixed_outcome(contenders, target, rule if nms else None)
         return redetect_outcome(contenders, target, rule, saw_everything=saw_everything)

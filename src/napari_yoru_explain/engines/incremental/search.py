@@ -55,7 +55,7 @@ class Search:
         shift = np.array([width, height, width, height]) * margin
         boxes = np.add(self.box, [shift * (-1, -1, -1, -1), shift, shift * (-1, -1, 1, 1)])
         scopes = [self.own_cell, self._rivals(boxes, np.full(3, self.target.detection.class_id))]
-        if not self.target.fixed:
+        if self.target.is_reported:  # re-detection must see every box that could match
             box = np.array([self.box])
             slack = 4 * iou_slack(box, np.zeros(1, int)).max() / self.target.iou_threshold
             scopes.append(self._reach(box, self.target.iou_threshold - slack, clipped=True))
@@ -120,7 +120,8 @@ class Search:
         confidences = {level: head.scores(raw[level], "confidence").numpy() for level in levels}
         own = (slice(None), *(self.own_cell[self.level] - scope[self.level])[0, :2], self.slot)
         floor = np.full(count, rule.conf)
-        if self.target.fixed:  # nothing weaker can suppress the candidate
+        if self.target.fixed and not (nms and self.target.is_reported):
+            # Nothing weaker can suppress the candidate, and nothing else is asked.
             floor = np.maximum(floor, confidences[self.level][own].max(1))
         floor -= 2 * score_slack(floor)
 
@@ -196,9 +197,10 @@ class Search:
         slack, best = score_slack(confidence), confidence.max(1, keepdims=True)
         entered = confidence >= best - 2 * score_slack(best)
         certain = confidence > rule.conf + slack
-        if rule.kind == "none" and not self.target.fixed:
-            entered = confidence >= rule.conf - slack
-        elif rule.kind != "none":
+        if rule.kind == "none":  # each class that passes is a detection, and counts to the limit
+            passing = confidence >= rule.conf - slack
+            entered = entered | passing if self.target.fixed else passing
+        else:
             certain &= entered.sum(1, keepdims=True) == 1
         i, class_id = entered.nonzero()
         height, width = self.everything[level][0, 2:]

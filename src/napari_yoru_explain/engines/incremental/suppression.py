@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_yoru_explain.core.boxes import Floats
+from napari_yoru_explain.core.outcomes import LOGIT_TOLERANCE, SCORE_TOLERANCE
 from napari_yoru_explain.detectors.grid import Suppression
 
-SCORE_TOLERANCE = 1e-5
-LOGIT_TOLERANCE = 1e-4
 _CLASS_OFFSET = 7680
 
 Flags = NDArray[np.bool_]
@@ -73,5 +72,8 @@ def suppress(contenders: Contenders, rule: Suppression) -> tuple[Flags, Flags]:
             dropped = must[kept].any(0)
             kept = eligible & ~may[~dropped].any(0)
     if (~dropped).sum() > rule.limit:
-        kept = np.zeros_like(kept)
+        # Only the strongest are reported, so count all that may come before each.
+        highest = np.sort((scores + score_slack(scores))[~dropped])
+        no_weaker = len(highest) - np.searchsorted(highest, scores - score_slack(scores))
+        kept &= no_weaker <= rule.limit
     return kept, dropped

@@ -6,9 +6,17 @@ from napari_yoru_explain.core.boxes import Box, RotatedBox
 from napari_yoru_explain.core.detections import Detection, upright_and_rotated
 from napari_yoru_explain.core.outcomes import Outcome, Status
 from napari_yoru_explain.detectors.grid import Suppression
-from napari_yoru_explain.engines.following import Target, match, redetected, still_there
+from napari_yoru_explain.engines.following import (
+    Target,
+    match,
+    not_found,
+    redetected,
+    still_there,
+    with_reported,
+)
 from napari_yoru_explain.engines.incremental.suppression import (
     Contenders,
+    Flags,
     iou_slack,
     score_slack,
     suppress,
@@ -26,19 +34,47 @@ def _detection(contenders: Contenders, index: int) -> Detection:
 def fixed_outcome(
     contenders: Contenders, target: Target, rule: Suppression | None
 ) -> Outcome | None:
-    """The contenders include the target's candidate under each class that may be its best."""
-    own, *tied = np.flatnonzero(contenders.row == target.detection.candidate).tolist()
-    if tied:
+    """The contenders include the target's candidate under each class that may be its best.
+
+    Without a rule, NMS is not looked at.
+    """
+    classes = np.flatnonzero(contenders.row == target.detection.candidate)
+    confidences = contenders.confidence[classes]
+    own, best = int(classes[confidences.argmax()]), confidences.max(keepdims=True)
+    if (confidences >= best - 2 * score_slack(best)).sum() > 1:
         return None
-    confidence, is_kept = contenders.confidence[own : own + 1], np.nan
-    if rule is not None and confidence < rule.conf - score_slack(confidence):
-        is_kept = False
-    elif rule is not None:
-        kept, dropped = suppress(contenders, rule)
-        if not (dropped[own] or (kept[own] and contenders.has_mask[own])):
-            return None
-        is_kept = kept[own]
-    return still_there(target, _detection(contenders, own), contenders.score[own], float(is_kept))
+    moved, score = _detection(contenders, own), contenders.score[own]
+    if rule is None:
+        return still_there(target, moved, score, np.nan)
+    kept, dropped = suppress(contenders, rule)
+    kept &= contenders.has_mask
+    dropped |= contenders.confidence < rule.conf - score_slack(contenders.confidence)
+    if not (kept[own] or dropped[own]):
+        return None
+    outcome = still_there(target, moved, score, float(kept[own]))
+    if not target.is_reported:
+        return with_reported(outcome, None)
+    rivals = ~dropped & (contenders.class_id == target.detection.class_id)
+    again = _best_match(contenders.take(rivals), kept[rivals], target)
+    return None if again is None else with_reported(outcome, again)
+
+
+def _best_match(rivals: Contenders, proven: Flags, target: Target) -> Outcome | None:
+    """Re-detection's winner among those of the target's class that NMS may have kept.
+
+    Only the winner must be proved, since the reported score is the same if there are others.
+    """
+    found = [_detection(rivals, index) for index in range(len(proven))]
+    ious = np.array([target.detection.iou(one) for one in found])
+    slack = 2 * iou_slack(rivals.in_frame, rivals.class_id)
+    if not (ious >= target.iou_threshold - slack).any():
+        return not_found(Status.UNMATCHED)
+    best = int(ious.argmax())
+    is_clear = ious[best] > target.iou_threshold + slack[best]
+    is_alone = (ious >= ious[best] - np.maximum(slack, slack[best])).sum() == 1
+    if not (proven[best] and is_clear and is_alone):
+        return None
+    return redetected(match([found[best]], target), lambda _: rivals.score[best])
 
 
 def redetect_outcome(
@@ -62,9 +98,9 @@ def redetect_outcome(
         scores = {found[index]: alive.score[index] for index in np.flatnonzero(deciding)}
         return redetected(match(list(scores), target), scores.__getitem__)
     if (proven & (ious > slack)).any():
-        return Outcome(Status.UNMATCHED, n_overlapping=0)
+        return not_found(Status.UNMATCHED)
     if saw_everything and not any(_grown(original).iou(_grown(one)) for one in found):
-        return Outcome(Status.DISAPPEARED, n_overlapping=0)
+        return not_found(Status.DISAPPEARED)
     return None
 
 

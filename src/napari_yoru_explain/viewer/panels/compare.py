@@ -11,8 +11,8 @@ from qtpy.QtWidgets import QCheckBox, QComboBox
 
 from napari_yoru_explain.core.baselines import BASELINES
 from napari_yoru_explain.core.errors import bad_setting
+from napari_yoru_explain.core.progress import part_of
 from napari_yoru_explain.core.settings import Settings, class_number
-from napari_yoru_explain.methods.progress import part_of
 from napari_yoru_explain.runs.header import load_settings, model_label, save_settings
 from napari_yoru_explain.viewer.explainer import Explainer
 from napari_yoru_explain.viewer.jobs import Work

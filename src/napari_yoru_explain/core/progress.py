@@ -1,22 +1,20 @@
-"""Long work is a generator of `Progress` that returns its result."""
+"""Long work is a generator of `Progress` that returns its result. Closing it cancels the work."""
 
 from collections.abc import Callable, Generator
 from contextlib import closing
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
-
-if TYPE_CHECKING:
-    from napari_yoru_explain.methods.occlusion_map import OcclusionMap
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Other = TypeVar("Other")
 Result = TypeVar("Result")
 
 
-class Progress(NamedTuple):
+@dataclass(frozen=True)
+class Progress:
     stage: str
+    """What is being done, in a word or two."""
     fraction: float
-    snapshot: "Callable[[], OcclusionMap] | None" = None
-    """Gives the map so far. Call it before asking the generator for more."""
 
 
 def mapped(
@@ -42,13 +40,7 @@ def finish(work: Generator[Any, None, Result]) -> Result:
 
 
 def part_of(
-    work: Generator[Item, None, Result], stage: str, done: int, parts: int
-) -> Generator[Item | Progress, None, Result]:
+    work: Generator[Progress, None, Result], stage: str, done: int, parts: int
+) -> Generator[Progress, None, Result]:
     """Pass on the progress of one of several equal parts of a job, and give its result."""
-
-    def scaled(item: Item) -> Item | Progress:
-        return (
-            Progress(stage, (done + item.fraction) / parts) if isinstance(item, Progress) else item
-        )
-
-    return mapped(work, scaled)
+    return mapped(work, lambda progress: Progress(stage, (done + progress.fraction) / parts))
