@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     from napari_yoru_explain.methods.explain import occlusion as occlusion
     from napari_yoru_explain.methods.explain import odam as odam
     from napari_yoru_explain.methods.explain import region_effects as region_effects
-    from napari_yoru_explain.runs.header import load_settings as load_settings
-    from napari_yoru_explain.runs.reading import open_run as open_run
+    from napari_yoru_explain.store.reading import load_settings as load_settings
+    from napari_yoru_explain.store.reading import open_run as open_run
     from napari_yoru_explain.runs.running import Run as Run
-    from napari_yoru_explain.runs.stacks import open_stack as open_stack
+    from napari_yoru_explain.store.stacks import open_stack as open_stack
     from napari_yoru_explain.sources.opening import open_frames as open_frames
     from napari_yoru_explain.sources.yoru_csv import read_detections as read_detections
     from napari_yoru_explain.studies.across import average_maps as average_maps
@@ -44,12 +44,12 @@ _HOMES = {
     "region_effects": "methods.explain",
     "gradcam": "methods.explain",
     "load_detector": "detectors.loading",
-    "load_settings": "runs.header",
+    "load_settings": "store.reading",
     "occlusion": "methods.explain",
     "odam": "methods.explain",
     "open_frames": "sources.opening",
-    "open_run": "runs.reading",
-    "open_stack": "runs.stacks",
+    "open_run": "store.reading",
+    "open_stack": "store.stacks",
     "read_detections": "sources.yoru_csv",
 }
 __all__ = list(_HOMES)

@@ -1,5 +1,8 @@
 """The program, and the arguments that its commands share."""
 
+import glob
+import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +10,7 @@ import typer
 
 app = typer.Typer(
     help="See which pixels a YORU behaviour detection depends on.",
+    epilog="With --debug, a command prints the traceback of every failure.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -38,7 +42,38 @@ Events = Annotated[
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Send events to this dask scheduler.")
 ]
-Video = Annotated[
-    Path | None,
-    typer.Option(metavar="PATH", help="Where the run's video is now, if it cannot be found."),
+Jobs = Annotated[
+    int | None,
+    typer.Option(
+        min=1,
+        metavar="N",
+        help="Processes that explain at once. Default: by cores or cards, memory and the run's size.",
+    ),
 ]
+Videos = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--video",
+        metavar="PATH",
+        help="Where a video of the run is now, if it cannot be found; may be repeated.",
+    ),
+]
+MovedModel = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Where the run's model is now, if it cannot be found."),
+]
+AllowNetwork = Annotated[
+    bool,
+    typer.Option("--allow-network", help="Look for the run's files on the share that it names."),
+]
+
+
+def expand_wildcards(arguments: Sequence[str]) -> list[str]:
+    """Do what Windows' shells leave to a program. Brackets are part of a name, as they are there."""
+    expanded = []
+    for argument in arguments:
+        path = os.path.expanduser(argument)  # noqa: PTH111
+        is_pattern = "*" in path or "?" in path
+        found = glob.glob(path.replace("[", "[[]"), recursive=True) if is_pattern else []  # noqa: PTH207
+        expanded += sorted(found) or [path]
+    return expanded

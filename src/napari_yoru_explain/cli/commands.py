@@ -1,7 +1,7 @@
 """The commands that make and export maps."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -14,7 +14,10 @@ from napari_yoru_explain.cli.arguments import (
     NewRun,
     RunFolder,
     Scheduler,
-    Video,
+    Videos,
+    AllowNetwork,
+    Jobs,
+    MovedModel,
     app,
 )
 from napari_yoru_explain.cli.options import with_options
@@ -74,8 +77,9 @@ def run(
     ] = None,
     out: NewRun = None,
     config: Annotated[
-        Path | None, typer.Option(help="Start from the settings of this run or config.json.")
+        Path | None, typer.Option(help="Start from the settings, model options and flips of this run or file.")
     ] = None,
+    jobs: Jobs = None,
     scheduler: Scheduler = None,
     wanted: Filter,
     settings: Settings,
@@ -87,25 +91,33 @@ def run(
     from napari_yoru_explain.cli.detecting import Choice
 
     if config is not None:
-        from napari_yoru_explain.runs.header import load_settings
-
-        settings = load_settings(config).but(**settings.model_dump(exclude_unset=True))
+        settings, options, reading = explaining.configured(config, settings, options, reading)
     choice = Choice(frames, every, detection, wanted, box)
-    explaining.run(
-        sources, detections or [], model, out, choice, settings, options, reading, scheduler
-    )
+    planned = explaining.plan(sources, detections or [], model, out, choice, settings, options, reading)
+    explaining.work_through(planned.run, jobs, scheduler, planned.folder)
+    raise typer.Exit(int(planned.left_out))
 
 
 @app.command()
 @with_options
 def resume(
-    folder: RunFolder, *, video: Video = None, scheduler: Scheduler = None, yoru: Installation
+    folder: RunFolder,
+    *,
+    video: Videos = None,
+    model: MovedModel = None,
+    allow_network: AllowNetwork = False,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    yoru: Installation,
 ) -> None:
-    """Finish a run that was cancelled or stopped."""
+    """Finish a run that was stopped, and try again what met a fault or has lost its map."""
     from napari_yoru_explain.cli.explaining import work_through
     from napari_yoru_explain.runs.running import Run
 
-    work_through(Run.resume(folder, video=video, **yoru.model_dump()), scheduler)
+    stopped = Run.resume(
+        folder, video=video, model=model, allow_network=allow_network, **yoru.model_dump()
+    )
+    work_through(stopped, jobs, scheduler)
 
 
 @app.command()
@@ -123,18 +135,29 @@ def export(
     frames: FrameList = None,
     track: Annotated[int | None, typer.Option(help="Only this track.")] = None,
     source: Annotated[
-        str | None, typer.Option(help="Which of a run's sources, as in src-0002.")
+        str | None, typer.Option(help="Which of a run's sources, as in src-002.")
     ] = None,
     limit: Annotated[
         float | None,
         typer.Option(min=0, help="End of the colour scale. Default: the largest value."),
     ] = None,
-    video: Video = None,
+    map_name: Annotated[
+        Literal["reported_delta_map", "delta_map", "cam"] | None,
+        typer.Option(
+            "--map",
+            help="delta_map shows the fixed candidate's own Δ, with hand-overs marked. Default: "
+            "the reported Δ, if the run has it.",
+        ),
+    ] = None,
+    video: Videos = None,
+    allow_network: AllowNetwork = False,
 ) -> None:
     """Write a run's maps as a stack, a video or a figure."""
-    from napari_yoru_explain.cli.exporting import export_run
+    from napari_yoru_explain.cli.exporting import Selection, export_run
+    from napari_yoru_explain.store.locating import Whereabouts
 
-    export_run(folder, out, event, frames, track, source, limit, video)
+    where = Whereabouts.of(video, allow_network=allow_network)
+    export_run(folder, out, Selection(event, frames, track, source), map_name, limit, where)
 
 
 @app.command()
@@ -156,14 +179,6 @@ def demo(
     from napari_yoru_explain.cli.detecting import Choice
 
     video, choice = sample_video(), Choice(str(PAIRED_FRAME), 1, None, Filter(class_name="pair"))
-    explaining.run(
-        [video],
-        [],
-        video.with_name(MODEL.name),
-        out,
-        choice,
-        Settings(),
-        DetectorOptions(),
-        SourceOptions(),
-        None,
-    )
+    model, defaults = video.with_name(MODEL.name), (Settings(), DetectorOptions(), SourceOptions())
+    planned = explaining.plan([video], [], model, out, choice, *defaults)
+    explaining.work_through(planned.run, folder=planned.folder)

@@ -31,10 +31,27 @@ class Choice(NamedTuple):
     box: str | None = None
 
 
-def load(model: Path, options: DetectorOptions) -> "Detector":
+def load(model: Path, options: DetectorOptions, encoding: str) -> "Detector":
+    from napari_yoru_explain.detectors.devices import why_on_cpu
     from napari_yoru_explain.detectors.loading import load_detector
 
-    return load_detector(model_file(model), options)
+    detector = load_detector(model_file(model, encoding), options)
+    if options.device == "auto" and detector.info.device == "cpu":
+        say(why_on_cpu())
+    return detector
+
+
+def open_as(source: Path, reading: SourceOptions) -> Frames:
+    """The frames as the options say, with a progress bar if all must be decoded first."""
+    with progress_bar() as bar:
+        task = bar.add_task(f"Numbering the frames of {source.name}", total=1, visible=False)
+        frames = open_frames(
+            source,
+            **reading.model_dump(exclude={"encoding"}),
+            on_progress=lambda share: bar.update(task, completed=share, visible=True),
+        )
+    say(frames.note)
+    return frames
 
 
 def detect(
@@ -47,8 +64,9 @@ def detect(
     reading: SourceOptions,
 ) -> None:
     refuse_existing(out)
-    frames = open_frames(source).flipped(reading.flip)
-    numbers, detector = parse_frames(listed, len(frames), every), load(model, options)
+    frames = open_as(source, reading)
+    numbers = parse_frames(listed, len(frames), every)
+    detector = load(model, options, reading.encoding)
     with progress_bar() as bar:
         tracked = bar.track(numbers, description="Detecting")
         found = ((index, one) for index in tracked for one in detector.detect(frames[index]))

@@ -1,30 +1,61 @@
 """Plan a run, and work through it with a progress bar."""
 
 import signal
-from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import typer
 
 from napari_yoru_explain.cli.console import progress_bar, say
-from napari_yoru_explain.cli.detecting import Choice, load, targets
+from napari_yoru_explain.cli.detecting import Choice, load, open_as, targets
 from napari_yoru_explain.core.errors import ExplainError, bad_setting
 from napari_yoru_explain.core.settings import DetectorOptions, Settings, SourceOptions
+from napari_yoru_explain.export.wording import counted, one_line
 from napari_yoru_explain.runs.selection import parse_frames
-from napari_yoru_explain.runs.wording import counted, one_line
-from napari_yoru_explain.runs.writing import refuse_occupied
-from napari_yoru_explain.sources.opening import open_frames, runs_folder
+from napari_yoru_explain.sources.opening import runs_folder
 from napari_yoru_explain.sources.yoru_csv import read_detections
+from napari_yoru_explain.store.event import State
+from napari_yoru_explain.store.header import RESULT_OPTIONS
+from napari_yoru_explain.store.paths import refuse_occupied
+from napari_yoru_explain.store.reading import load_header
 
 if TYPE_CHECKING:
+    from napari_yoru_explain.runs.executing import Executor
     from napari_yoru_explain.runs.running import Run
 
 
-def run(
+class Planned(NamedTuple):
+    run: "Run"
+    folder: Path
+    left_out: bool
+    """Whether some of the chosen frames could not be read."""
+
+
+def configured(
+    config: Path, settings: Settings, options: DetectorOptions, reading: SourceOptions
+) -> tuple[Settings, DetectorOptions, SourceOptions]:
+    """How that run was made, except for what the command line gives itself."""
+    header = load_header(config)
+    given = reading.model_dump(exclude_unset=True)
+    ways = {record.options.but(**given) for record in header.manifest.inputs} or {reading}
+    if len(ways) > 1:
+        raise bad_setting(
+            f"The sources of {config} were read in different ways: say which with --v-flip or "
+            "--no-v-flip, --h-flip or --no-h-flip, and so on."
+        )
+    saved = header.model.options.model_dump(include=set(RESULT_OPTIONS))
+    return (
+        header.settings.but(**settings.model_dump(exclude_unset=True)),
+        DetectorOptions(**saved | options.model_dump(exclude_unset=True)),
+        ways.pop(),
+    )
+
+
+def plan(
     sources: Sequence[Path],
     files: Sequence[Path],
     model: Path,
@@ -33,8 +64,7 @@ def run(
     settings: Settings,
     options: DetectorOptions,
     reading: SourceOptions,
-    scheduler: str | None,
-) -> None:
+) -> Planned:
     """Everything that can be refused is, before a folder is made."""
     if out is not None:
         refuse_occupied(out)
@@ -42,74 +72,95 @@ def run(
         raise bad_setting(
             f"Give --detections once for each of the {len(sources)} sources, in order."
         )
-    opened = [open_frames(source).flipped(reading.flip) for source in sources]
+    opened = [open_as(source, reading) for source in sources]
     numbers = [parse_frames(choice.frames, len(frames), choice.every) for frames in opened]
     tables = [
         read_detections(file, frames, reading.encoding) if file else None
         for file, frames in zip_longest(files, opened)
     ]
-    detector = load(model, options)
+    detector = load(model, options, reading.encoding)
 
     from napari_yoru_explain.runs.agreement import agreement
     from napari_yoru_explain.runs.running import Run
 
-    planned, unreadable = Run(detector, settings), list[ExplainError]()
+    run, unreadable = Run(detector, settings), list[ExplainError]()
     for frames, chosen, table in zip(opened, numbers, tables, strict=True):
-        planned.add(frames, list(targets(detector, frames, chosen, table, choice, unreadable)))
+        run.add(frames, targets(detector, frames, chosen, table, choice, unreadable))
         if table is not None and (compared := agreement(detector, frames, table)):
-            planned.header.manifest["inputs"][-1]["detections_file"] = compared
-            say(f"{compared['message']} {table.note}".strip())
-    if unreadable and not planned.pending:
+            run.record_agreement(frames, compared._asdict())
+            say(f"{compared.message} {table.note}".strip())
+        frames.close()
+    if unreadable and not run.pending:
         raise unreadable[0]
     for error in unreadable:
         say(f"Left out: {error}")
-    work_through(planned, scheduler, out or runs_folder(opened[0]) / planned.name)
-    if unreadable:
-        raise typer.Exit(1)
+    return Planned(run, out or runs_folder(opened[0]) / run.name, bool(unreadable))
 
 
-def work_through(run: "Run", scheduler: str | None, folder: Path | None = None) -> None:
-    with ExitStack() as stack:
-        worker = None
-        if scheduler is not None:
-            from napari_yoru_explain.runs.cluster import connect, work_on_cluster
-
-            worker = partial(work_on_cluster, stack.enter_context(connect(scheduler)))
-        if folder is not None:
-            run.save_in(folder)
-        assert run.writer is not None
-        folder, total = run.writer.folder, len(run.pending)
-        say(f"Explaining {counted(total, 'detection')}.")
-        # A batch system ends a job with SIGTERM: stop as cleanly as on Ctrl-C.
-        stack.callback(
-            signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler)
-        )
-        bar = stack.enter_context(progress_bar())
-        task = bar.add_task("", total=total)
-        try:
-            with closing(run.steps(worker)) as steps:
-                for request, progress, event in steps:
-                    done = total - len(run.pending)
-                    if event is not None:
-                        bar.console.print(
-                            f"[{done}/{total}] {one_line(event)}",
-                            markup=False,
-                            highlight=False,
-                            emoji=False,
-                            soft_wrap=True,
-                        )
-                    elif progress is not None:
-                        bar.update(
-                            task,
-                            completed=done + progress.fraction,
-                            description=f"{request.event_id} {progress.stage}",
-                        )
-        except KeyboardInterrupt:
-            say(f'Cancelled. To go on: napari-yoru-explain resume "{folder}"')
-            raise typer.Exit(130) from None
-    check = run.header.part("identity_check")
-    say(f"Identity check: {check.get('status')}. {check.get('message')}" if total else "")
-    print(folder)
-    if failed := run.writer.statuses["failed"]:
+def work_through(
+    run: "Run", jobs: int | None = None, scheduler: str | None = None, folder: Path | None = None
+) -> None:
+    """Explain all that is pending. With `folder`, the run is first saved there."""
+    total = len(run.pending)
+    try:
+        with _stopping_like_ctrl_c(), _executor(run, jobs, scheduler) as executor:
+            if folder is not None:
+                run.save_in(folder)
+            say(f"Explaining {counted(total, 'detection')}.")
+            _show_steps(run, executor, total)
+    except KeyboardInterrupt:
+        say(f'Cancelled. To go on: napari-yoru-explain resume "{run.folder}"' if run.folder else "")
+        raise typer.Exit(130) from None
+    if total:
+        check = run.header.manifest.identity_check
+        say(f"Identity check: {check.status}. {check.message}")
+    print(run.folder)
+    states = [event.state for event in run.events]
+    if failed := states.count(State.FAILED) + states.count(State.FAULT):
         say(f"{counted(failed, 'event')} failed: see the column message of results.csv.")
+        if State.FAULT in states:
+            say(f'If the cause has passed, try again: napari-yoru-explain resume "{run.folder}"')
         raise typer.Exit(1)
+
+
+@contextmanager
+def _stopping_like_ctrl_c() -> Iterator[None]:
+    """A batch system ends a job with SIGTERM."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+@contextmanager
+def _executor(run: "Run", jobs: int | None, scheduler: str | None) -> Iterator["Executor"]:
+    from napari_yoru_explain.runs.cluster import compute_on_cluster, connected
+    from napari_yoru_explain.runs.processes import default_jobs, executor_for
+
+    with ExitStack() as stack:
+        if scheduler is None:
+            yield stack.enter_context(executor_for(run, jobs or default_jobs(run)))
+        elif jobs is None:
+            yield partial(compute_on_cluster, stack.enter_context(connected(scheduler)))
+        else:
+            raise bad_setting("Give --jobs or --scheduler, not both.")
+
+
+def _show_steps(run: "Run", executor: "Executor", total: int) -> None:
+    from napari_yoru_explain.runs.executing import Waiting
+
+    done, waiting_for = 0, ""
+    with progress_bar() as bar, closing(run.steps(executor=executor)) as steps:
+        task = bar.add_task("", total=total)
+        write = partial(bar.console.print, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        for step in steps:
+            if step.event is not None:
+                done, waiting_for = done + 1, ""
+                write(f"[{done}/{total}] {one_line(step.event)}")
+            elif isinstance(step.progress, Waiting):
+                if step.progress.stage != waiting_for:
+                    write(waiting_for := step.progress.stage)
+            elif step.progress is not None and step.request is not None:
+                description = f"{step.request.event_id} {step.progress.stage}"
+                bar.update(task, completed=done + step.progress.fraction, description=description)

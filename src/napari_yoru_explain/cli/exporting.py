@@ -3,55 +3,64 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-from napari_yoru_explain.cli.console import with_bar
+from napari_yoru_explain.cli.console import say, with_bar
 from napari_yoru_explain.core.errors import bad_setting
-from napari_yoru_explain.runs.exports import Maps, export
-from napari_yoru_explain.runs.reading import SavedRun
+from napari_yoru_explain.export.exports import Maps, export
 from napari_yoru_explain.runs.selection import parse_frames
-from napari_yoru_explain.runs.writing import copy_run
-from napari_yoru_explain.sources.explain_project import flip_of
+from napari_yoru_explain.store.copying import copy_run
+from napari_yoru_explain.store.event import Event
+from napari_yoru_explain.store.header import SourceRecord
+from napari_yoru_explain.store.locating import RunSource, Whereabouts
+from napari_yoru_explain.store.reading import SavedRun, open_run
+
+
+class Selection(NamedTuple):
+    event_ids: Sequence[str] | None
+    frames: str | None
+    track: int | None
+    source: str | None
 
 
 def export_run(
     folder: Path,
     out: Path,
-    names: Sequence[str] | None,
-    listed: str | None,
-    track: int | None,
-    source: str | None,
+    chosen: Selection,
+    map_name: str | None,
     limit: float | None,
-    video: Path | None,
+    where: Whereabouts,
 ) -> None:
-    run = SavedRun.open(folder)
+    run = open_run(folder).with_maps_checked()
     if not out.suffix:
-        if names or listed or source or track is not None:
+        if any(one is not None for one in (*chosen, map_name)):
             raise bad_setting(
-                "A run is copied whole: leave out --event, --frames, --track and --source."
+                "A run is copied whole: leave out --event, --frames, --track, --source and --map."
             )
         copy_run(run.folder, out)
         print(out)
         return
-    inputs, events = run.inputs(), run.finished(names)
-    events = [event for event in events if track in (None, event.row.get("track_id"))]
-    used = sorted({event.row["video_id"] for event in events}) or list(inputs)
-    if source not in used and (source is not None or len(used) != 1):
-        raise bad_setting(f"Choose one of the run's sources with --source: {', '.join(used)}.")
-    source = source or used[0]
-    count = inputs[source].get("n_frames") or max((e.frame_index for e in events), default=0) + 1
-    numbers = parse_frames(listed, count) if listed else None
-    chosen = set(numbers or ())
-    events = [
-        e for e in events if e.row["video_id"] == source and (not listed or e.frame_index in chosen)
-    ]
+    events = [e for e in run.finished(chosen.event_ids) if chosen.track in (None, e.row.track_id)]
+    record = _source(run, events, chosen.source)
+    events = [event for event in events if event.row.video_id == record.source_id]
+    numbers = None
+    if chosen.frames:
+        count = record.n_frames or max((event.frame_index for event in events), default=0) + 1
+        numbers = parse_frames(chosen.frames, count)
+        wanted = set(numbers)
+        events = [event for event in events if event.frame_index in wanted]
     events.sort(key=lambda event: event.frame_index)
-    maps = Maps(
-        events,
-        run.header,
-        flip_of(inputs[source]),
-        partial(run.frames, source, video),
-        numbers,
-        limit,
-    )
-    with_bar(export(maps, out))
+    if not chosen.event_ids:
+        say(run.missing_maps)
+    open_source = partial(RunSource.find, run, record.source_id, where)
+    with_bar(export(Maps(events, run.header, record, open_source, map_name, numbers, limit), out))
     print(out)
+
+
+def _source(run: SavedRun, events: Sequence[Event], name: str | None) -> SourceRecord:
+    """The named source, or the only one that these events have."""
+    used = sorted({event.row.video_id for event in events}) or list(run.header.sources)
+    record = run.source_named(name or used[0]) if name or len(used) == 1 else None
+    if record is None or record.source_id not in used:
+        raise bad_setting(f"Choose one of the run's sources with --source: {', '.join(used)}.")
+    return record

@@ -55,7 +55,7 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
 def _option(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
     flag, default = "--" + _FLAGS.get(name, name).replace("_", "-"), field.default
     is_switch = field.annotation is bool
-    if is_switch and default:
+    if is_switch:  # the negative form overrides what --config sets
         flag = f"{flag}/--no-{flag[2:]}"
     listed = f" One of: {', '.join(choices(field))}." if choices(field) else ""
     shown = size_text(default) if isinstance(default, tuple) else default

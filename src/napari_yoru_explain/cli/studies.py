@@ -5,7 +5,16 @@ from typing import Annotated
 
 import typer
 
-from napari_yoru_explain.cli.arguments import Events, Model, NewRun, RunFolder, Video, app
+from napari_yoru_explain.cli.arguments import (
+    AllowNetwork,
+    Events,
+    Model,
+    MovedModel,
+    NewRun,
+    RunFolder,
+    Videos,
+    app,
+)
 from napari_yoru_explain.cli.console import say, with_bar
 from napari_yoru_explain.cli.options import with_options
 from napari_yoru_explain.core.settings import (
@@ -15,6 +24,7 @@ from napari_yoru_explain.core.settings import (
     Installation,
     RegionOptions,
     Settings,
+    SourceOptions,
 )
 
 
@@ -25,20 +35,23 @@ def check(
     *,
     event: Events = None,
     again: Annotated[bool, typer.Option("--again", help="Replace earlier checks.")] = False,
-    video: Video = None,
+    video: Videos = None,
+    model: MovedModel = None,
+    allow_network: AllowNetwork = False,
     options: CheckOptions,
     yoru: Installation,
 ) -> None:
     """Check a run's maps against random order and other baselines, into validity.csv."""
+    from napari_yoru_explain.store.locating import Whereabouts
     from napari_yoru_explain.studies.checking import TABLE, check_events
-    from napari_yoru_explain.studies.revisit import Revisit
+    from napari_yoru_explain.studies.reopened import ReopenedRun
 
-    visit = Revisit(folder, video=video, **yoru.model_dump())
-    rows = with_bar(check_events(visit, event, options, again=again))
+    run = ReopenedRun(folder, Whereabouts.of(video, model, allow_network), installation=yoru)
+    rows = with_bar(check_events(run, event, options, again=again))
     for row in rows:
-        say(f"{row['event_id']}: {row.get('verdict') or row['message']}")
-    print(visit.folder / TABLE)
-    raise typer.Exit(int(any(row["status"] == "failed" for row in rows)))
+        say(f"{row.event_id}: {row.verdict or row.message}")
+    print(run.folder / TABLE)
+    raise typer.Exit(int(any(row.status == "failed" for row in rows)))
 
 
 @app.command()
@@ -48,7 +61,10 @@ def regions(
     *,
     masks: Annotated[
         Path,
-        typer.Option(metavar="FILE", help="A PNG or TIFF of labels, or a run's regions/….npz."),
+        typer.Option(
+            metavar="FILE",
+            help="A PNG or TIFF of labels over the unflipped video, or a run's regions/….npz.",
+        ),
     ],
     names: Annotated[
         str, typer.Option(metavar="LIST", help="Names of labels 1, 2…, as in wing,head.")
@@ -56,19 +72,23 @@ def regions(
     event: Annotated[
         str | None, typer.Option(metavar="ID", help="Which event, if the run has several.")
     ] = None,
-    video: Video = None,
+    video: Videos = None,
+    model: MovedModel = None,
+    allow_network: AllowNetwork = False,
     options: RegionOptions,
     yoru: Installation,
 ) -> None:
     """Hide named regions, and compare each with the same shape at random places."""
-    from napari_yoru_explain.studies.regions import TABLE, measure_steps, read_masks, region_line
-    from napari_yoru_explain.studies.revisit import Revisit
+    from napari_yoru_explain.store.locating import Whereabouts
+    from napari_yoru_explain.studies.regions import TABLE, measure_steps, read_masks
+    from napari_yoru_explain.studies.reopened import ReopenedRun
 
-    visit = Revisit(folder, video=video, **yoru.model_dump())
-    named = read_masks(masks, [name.strip() for name in names.split(",")])
-    for row in with_bar(measure_steps(visit, visit.event(event), named, options)).rows:
-        say(region_line(row))
-    print(visit.folder / TABLE)
+    run = ReopenedRun(folder, Whereabouts.of(video, model, allow_network), installation=yoru)
+    chosen = run.event(event)
+    flip = run.header.sources[chosen.row.video_id].flip
+    named = read_masks(masks, [name.strip() for name in names.split(",")], flip)
+    say(with_bar(measure_steps(run, chosen, named, options)).text)
+    print(run.folder / TABLE)
 
 
 @app.command()
@@ -81,34 +101,51 @@ def mistakes(
     explain: Annotated[int, typer.Option(min=0, metavar="N", help="Explain the worst N.")] = 5,
     settings: Settings,
     options: DetectorOptions,
+    reading: SourceOptions,
 ) -> None:
-    """List misses, false alarms and wrong classes on labelled frames, and explain the worst."""
+    """List the model's mistakes on labelled frames by their kind, and explain the worst."""
+    import math
+
     from napari_yoru_explain.cli.detecting import load
     from napari_yoru_explain.cli.explaining import work_through
     from napari_yoru_explain.runs.running import Run
-    from napari_yoru_explain.runs.writing import refuse_occupied
     from napari_yoru_explain.sources.opening import runs_folder
+    from napari_yoru_explain.store.paths import refuse_occupied
     from napari_yoru_explain.studies.mistakes import labelled_frames, mistake_steps, save_mistakes
 
-    frames, labels = labelled_frames(project)
-    run = Run(load(model, options), settings)
+    frames, labels = labelled_frames(project, reading.encoding)
+    frames = frames.read_as(reading)
+    say(f"{frames.note} {labels.note}".strip())
+    run = Run(load(model, options, reading.encoding), settings)
     folder = out or runs_folder(frames) / run.name
     refuse_occupied(folder)
     found = with_bar(mistake_steps(run.detector, frames, labels, settings))
-    run.add(frames, [(one.frame_index, one.target) for one in found[:explain]])
+    with_candidates = [one for one in found if not math.isnan(one.severity)]
+    run.add(frames, [(one.frame_index, one.target) for one in with_candidates[:explain]])
     run.save_in(folder)
-    listed = save_mistakes(folder.absolute(), found, frames).plot.with_suffix(".csv")
-    say(f"{len(found)} mistakes on {len(labels.labelled)} labelled frames are listed in {listed}.")
-    work_through(run, None)
+    finding = save_mistakes(folder.absolute(), found, frames, labels)
+    say(f"{finding.text} They are listed in {finding.plot.with_suffix('.csv')}.")
+    work_through(run)
 
 
 @app.command()
 @with_options
-def across(folder: RunFolder, *, video: Video = None, wanted: Filter) -> None:
-    """Average a run's maps around the animal, and list those that rest on the background."""
-    from napari_yoru_explain.studies.across import across_steps, background_line
-    from napari_yoru_explain.studies.revisit import Revisit
+def across(
+    folder: RunFolder,
+    *,
+    pool_classes: Annotated[
+        bool, typer.Option("--pool-classes", help="Make one mean of all classes, not one for each.")
+    ] = False,
+    video: Videos = None,
+    allow_network: AllowNetwork = False,
+    wanted: Filter,
+) -> None:
+    """Average a run's maps around the animal, and say how much of their effect lies outside it."""
+    from napari_yoru_explain.store.locating import Whereabouts
+    from napari_yoru_explain.studies.across import across_steps
+    from napari_yoru_explain.studies.reopened import ReopenedRun
 
-    finding = with_bar(across_steps(Revisit(folder, video=video), wanted))
-    say(background_line(finding.rows))
+    run = ReopenedRun(folder, Whereabouts.of(video, allow_network=allow_network))
+    finding = with_bar(across_steps(run, wanted, pool_classes=pool_classes))
+    say(finding.text)
     print(finding.plot)

@@ -1,5 +1,6 @@
 """The one exception that reaches users, and the codes that run folders record."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum, auto
@@ -39,6 +40,10 @@ class ExplainError(Exception):
 
     def __str__(self) -> str:
         return self.message
+
+
+class FileBusyError(ExplainError):
+    """A file may be written, but not now: on Windows, another program has it open."""
 
 
 def bad_setting(message: str) -> ExplainError:
@@ -104,6 +109,9 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if isinstance(error, PermissionError) and path.is_file() and os.access(path, os.W_OK):
+            message = f"{path} is open in another program, such as Excel: close it there."
+            raise FileBusyError(ErrorCode.OUTPUT_FAILED, message) from error
         raise ExplainError(
             ErrorCode.OUTPUT_FAILED, f"{path} cannot be written: {cause(error)}."
         ) from error

@@ -56,7 +56,19 @@ def blank(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
 
 
 def frame_sha1(frame: Frame) -> str:
-    return hashlib.sha1(np.ascontiguousarray(frame).data, usedforsecurity=False).hexdigest()
+    """The hash of the frame's shape, type and pixels, as YORU-Explain makes it."""
+    return _sha1(f"{frame.shape}|{frame.dtype.str}|".encode(), frame)
+
+
+def frame_has_hash(frame: Frame, recorded: str) -> bool:
+    """Runs of schema 0.2.0 recorded the hash of the pixels alone."""
+    return recorded == frame_sha1(frame) or recorded == _sha1(b"", frame)
+
+
+def _sha1(start: bytes, frame: Frame) -> str:
+    digest = hashlib.sha1(start, usedforsecurity=False)
+    digest.update(np.ascontiguousarray(frame).data)
+    return digest.hexdigest()
 
 
 class Flip(NamedTuple):

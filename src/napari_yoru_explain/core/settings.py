@@ -296,10 +296,22 @@ class SourceOptions(Options):
 
     v_flip: bool = setting(False, "Flip vertically", "Flip top to bottom first, as YORU can.")
     h_flip: bool = setting(False, "Flip horizontally", "Flip left to right first, as YORU can.")
+    follow_colour_tags: bool = setting(
+        False,
+        "Follow colour tags",
+        "Convert a video's colours as its tags say, as YORU does on OpenCV 5. With the OpenCV "
+        "4.10 that YORU installs, it ignores them.",
+    )
+    scale_to_8_bit: bool = setting(
+        False,
+        "Scale 16-bit images",
+        "Scale 16-bit images by the bits that they use. YORU keeps only their upper 8 bits.",
+    )
+
     encoding: Annotated[str, AfterValidator(_encoding)] = setting(
         "utf-8",
         "Text encoding",
-        "Encoding of YORU's result files. Real-time files from Japanese Windows are cp932.",
+        "Encoding of result files, class lists and condition files. Japanese Windows writes cp932.",
     )
 
     @property

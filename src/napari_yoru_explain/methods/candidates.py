@@ -1,5 +1,7 @@
 """Why was it missed? The best candidate for a box that a person drew or labelled."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -19,6 +21,23 @@ class Candidate(NamedTuple):
     """As a detection of the wanted class, whether it is reported or not."""
     fate: Fate
     reason: str
+
+
+def in_classes_of(sought: Detection, names: Mapping[int, str]) -> Detection:
+    """The label with the number that the model has for its class, since the two may differ.
+
+    Numbers are trusted only where one of the two sides has no names.
+    """
+    is_named = sought.class_name not in ("", str(sought.class_id))
+    if not is_named or all(name == str(number) for number, name in names.items()):
+        return sought
+    for same in (str, str.casefold):
+        for number, name in names.items():
+            if same(name.strip()) == same(sought.class_name.strip()):
+                return replace(sought, class_id=number, class_name=name)
+    raise bad_setting(
+        f"The model has no class {sought.class_name}: its classes are {', '.join(names.values())}."
+    )
 
 
 def best_candidate(prediction: Prediction, sought: Detection, iou: float) -> Candidate:

@@ -49,6 +49,18 @@ def hide_box(detector: Detector, frame: Frame, subject: Subject, settings: Setti
     return BoxHidden(score, not outcome.redetected)
 
 
+def fill_warning(settings: Settings, control: BoxHidden, other: str | None, *, is_miss: bool) -> str:
+    """What to tell the user about a fill that does not remove the detection."""
+    score = "" if control.score is None or is_miss else f" at {control.score:.2g}"
+    finding = "makes the model report it" if is_miss else f"the model still reports it{score}"
+    remedy = f"Use {other}, which does." if other else "No other fill that was tried removes it."
+    return (
+        f"The fill ({settings.fill_name}) does not remove this detection: "
+        f"{'hiding its whole box' if is_miss else 'with its whole box hidden,'} {finding}. "
+        f"So this map may miss what the score depends on. {remedy}"
+    )
+
+
 def other_fills(settings: Settings) -> Iterator[Settings]:
     """These settings with each of the named fills but their own."""
     for name in FILLS:

@@ -11,7 +11,7 @@ from napari_yoru_explain.core.boxes import Floats, inside_mask
 from napari_yoru_explain.core.outcomes import STATUSES, Outcome, Status, is_counted
 from napari_yoru_explain.core.vocabulary import DeltaKind
 from napari_yoru_explain.engines.evaluate import Evaluation
-from napari_yoru_explain.methods.controls import BoxHidden
+from napari_yoru_explain.methods.controls import BoxHidden, fill_warning
 from napari_yoru_explain.methods.subject import Subject
 from napari_yoru_explain.methods.tiling import Tiling
 
@@ -244,9 +244,14 @@ class OcclusionMap:
         }
 
     def _warnings(self) -> list[str]:
-        if self.controls.noop.status is Status.PENDING or self.noop_delta == 0:
-            return []
-        return [f"The noop control failed: its Δ is {self.noop_delta:.3g}, not 0."]
+        noop, _, box_hidden, other = self.controls
+        warnings = []
+        if noop.status is not Status.PENDING and self.noop_delta != 0:
+            warnings.append(f"The noop control failed: its Δ is {self.noop_delta:.3g}, not 0.")
+        if box_hidden.removes is False:
+            settings, is_miss = self.subject.settings, not self.subject.target.is_reported
+            warnings.append(fill_warning(settings, box_hidden, other, is_miss=is_miss))
+        return warnings
 
 
 def _mean(values: Floats) -> float | None:

@@ -12,7 +12,7 @@ from napari_yoru_explain.core.settings import Settings
 from napari_yoru_explain.core.vocabulary import METHODS
 from napari_yoru_explain.detectors.base import Detector, Prediction
 from napari_yoru_explain.engines.following import Target, match, reproduce
-from napari_yoru_explain.methods.candidates import Candidate, best_candidate
+from napari_yoru_explain.methods.candidates import Candidate, best_candidate, in_classes_of
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,8 @@ class Subject:
         detections = prediction.detections
         if not isinstance(asked, Detection):
             asked = numbered(detections, asked)
+        if asked.is_sought:
+            asked = in_classes_of(asked, detector.info.class_names)
         candidate = seek(detector, prediction, asked, settings) if asked.is_sought else None
         found = candidate.detection if candidate else reproduce(asked, detections)
         place = detections.index(found) if found in detections else None

@@ -1,1 +1,1 @@
-"""Many events at once, and the run folder that keeps them."""
+"""Many detections: what is asked, and who computes it."""

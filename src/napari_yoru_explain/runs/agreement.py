@@ -1,7 +1,7 @@
 """How well a file's detections agree with the loaded model's. It never stops a run."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,22 @@ _FLIP_WORDS = {
 _SAMPLED_FRAMES = 3
 
 
-def agreement(detector: Detector, frames: Frames, table: DetectionTable) -> dict[str, Any] | None:
+class Agreement(NamedTuple):
+    file: str
+    frames: list[int]
+    n_rows: int
+    n_reproduced: int
+    max_score_diff: float | None
+    better_flip: str | None
+    message: str
+
+    @property
+    def is_usable(self) -> bool:
+        """Whether the model finds all the sampled boxes again, or would under another flip."""
+        return self.n_reproduced == self.n_rows or self.better_flip is not None
+
+
+def agreement(detector: Detector, frames: Frames, table: DetectionTable) -> Agreement | None:
     """Compare on a few frames spread over the table. If they disagree, try the other flips."""
     listed = np.unique(table.frames[table.frames < len(frames)])
     if not len(listed):
@@ -45,15 +60,7 @@ def agreement(detector: Detector, frames: Frames, table: DetectionTable) -> dict
         if others[best] > max(len(gaps), total / 2):
             better = _FLIP_WORDS[best]
             message += f" With {better} it finds {others[best]}: set the flips that way."
-    return {
-        "file": table.name,
-        "frames": sampled,
-        "n_rows": total,
-        "n_reproduced": len(gaps),
-        "max_score_diff": max(gaps, default=None),
-        "better_flip": better,
-        "message": message,
-    }
+    return Agreement(table.name, sampled, total, len(gaps), max(gaps, default=None), better, message)
 
 
 def _gaps(stored: Sequence[Detection], detections: Sequence[Detection]) -> list[float]:

@@ -1,8 +1,13 @@
-"""Work through a run on a dask.distributed cluster whose workers see the same files."""
+"""Compute a run's requests on a dask.distributed cluster whose workers see the same files."""
 
+import logging
 import threading
+import time
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -11,120 +16,167 @@ from typing import Any
 import torch
 
 from napari_yoru_explain.core.errors import ErrorCode, ExplainError, bad_setting, cause
-from napari_yoru_explain.core.files import sha256
-from napari_yoru_explain.core.frames import Flip, frame_sha1
-from napari_yoru_explain.core.progress import finish
+from napari_yoru_explain.core.files import file_version, sha256
+from napari_yoru_explain.core.progress import Progress, finish
 from napari_yoru_explain.core.settings import DetectorOptions
 from napari_yoru_explain.detectors.base import Detector
 from napari_yoru_explain.detectors.loading import load_detector
-from napari_yoru_explain.runs.cache import event_key
-from napari_yoru_explain.runs.computing import compute_event, first_columns, unfinished
-from napari_yoru_explain.runs.event import Event, Request
-from napari_yoru_explain.runs.header import Header
-from napari_yoru_explain.runs.running import Run, Step
-from napari_yoru_explain.sources.frames import Frames
-from napari_yoru_explain.sources.opening import open_frames
+from napari_yoru_explain.runs.computing import Computed, Computer, failed
+from napari_yoru_explain.runs.executing import Report, Waiting
+from napari_yoru_explain.store.header import Header, SourceRecord
+from napari_yoru_explain.store.locating import RunSource
+from napari_yoru_explain.store.rows import Request
 
+PATIENCE_SECONDS = 120.0
+"""How long a run waits for new workers after it has lost all that it had."""
+_POLL_SECONDS = 0.5
+_TASKS_PER_WORKER = 4
 _LOADING = threading.Lock()
 
 
-def connect(address: str) -> Any:
+@contextmanager
+def connected(address: str) -> Iterator[Any]:
+    """A client of the scheduler at this address."""
+    from distributed import Client
+
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # each failure is reported here
     try:
-        from distributed import Client
-    except ImportError:
-        raise bad_setting(
-            "A scheduler needs the extra: install napari-yoru-explain[cluster]."
-        ) from None
-    try:
-        return Client(address, timeout=15, set_as_default=False)  # type: ignore[no-untyped-call]
+        client = Client(address, timeout=15, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
         raise bad_setting(f"The scheduler at {address} does not answer: {cause(error)}.") from error
-
-
-def work_on_cluster(client: Any, run: Run) -> Generator[Step, None, None]:
-    """Events are saved here and in order, so the tables are those of a local run."""
-    header = Header({}, run.header.manifest, run.header.settings)
-    info = run.detector.info
-    options = info.options.but(device=info.device if info.device != "unknown" else "auto")
-    waiting = iter(list(run.pending))
-    running: deque[tuple[Request, Any]] = deque()
-    if run.pending:
-        run.check_identity(run.pending[0])
     try:
-        while run.pending:
-            room = 4 * max(len(client.nthreads()), 1) - len(running)
-            for request in islice(waiting, max(room, 0)):
-                frames = run.sources[request.video_id]
-                arguments = (info.path, options, frames.path, frames.flip, request, header)
-                cached = _is_cached(run, request)
-                running.append(
-                    (
-                        request,
-                        None if cached else client.submit(_compute, _Job(arguments), pure=False),
-                    )
-                )
-            request, future = running.popleft()
-            frames = run.sources[request.video_id]
-            try:
-                event = (
-                    future.result()
-                    if future
-                    else finish(compute_event(run.detector, frames, request, run.header, run.cache))
-                )
-            except Exception as error:
-                if isinstance(error, ExplainError):
-                    raise
-                lost = ExplainError(
-                    ErrorCode.INTERNAL_ERROR, f"The cluster failed: {cause(error)}."
-                )
-                if type(error).__name__ != "KilledWorker":
-                    raise lost from error
-                event = unfinished(first_columns(request, frames, run.header), lost)
-            yield Step(request, event=event)
+        yield client
     finally:
-        client.cancel([future for _, future in running if future])
+        with suppress(Exception):  # the scheduler may have died
+            client.close(timeout=5)  # type: ignore[no-untyped-call]
 
 
-def _is_cached(run: Run, request: Request) -> bool:
-    if not (run.cache and run.cache.events):
-        return False
+def compute_on_cluster(
+    client: Any, computer: Computer, requests: Sequence[Request]
+) -> Generator[Report, None, None]:
+    """Events come back in order and are saved by the caller, so the tables are a local run's."""
+    info = computer.detector.info
+    if info.path is None or any(one.record.kind == "layer" for one in computer.sources.values()):
+        raise bad_setting("Other processes need a model file, and sources that are files.")
+    unsent, watch = iter(requests), _Watch(client)
+    sent: deque[tuple[Request, Any]] = deque()
     try:
-        frame = run.sources[request.video_id][request.frame_index]
-    except (ExplainError, IndexError):
-        return False
-    key = event_key(
-        run.header.manifest["settings_key"], frame_sha1(frame), frame.shape, request.detection
-    )
-    return key in run.cache.events
+        for _ in requests:
+            room = _TASKS_PER_WORKER * max(watch.workers(), 1) - len(sent)
+            for request in islice(unsent, max(room, 0)):
+                sent.append((request, _send(client, computer, request)))
+            request, task = sent[0]
+            while task is not None and not watch.is_done(task):
+                yield Report(request, watch.progress())
+            arrived: Future[Computed] = Future()
+            arrived.set_result(_result(computer, request, task))
+            sent.popleft()
+            yield Report(request, arrived)
+    except ExplainError:
+        raise
+    except Exception as error:
+        message = f"The cluster has failed ({cause(error)}). What is finished is kept: resume the run."
+        raise ExplainError(ErrorCode.INTERNAL_ERROR, message) from error
+    finally:
+        with suppress(Exception):
+            if client.status == "running":
+                client.cancel([task for _, task in sent if task is not None])
 
 
-class _Job:
-    """Opaque to dask, which would otherwise take the tuples inside apart."""
+class _Watch:
+    """Knows how many workers there are, and for how long there have been none."""
 
-    def __init__(self, arguments: tuple[Any, ...]) -> None:
-        self.arguments = arguments
+    def __init__(self, client: Any) -> None:
+        self.client = client
+        self._count, self._next_count = 0, 0.0
+        self._last_seen: float | None = None
+
+    def workers(self) -> int:
+        if self.client.status != "running":
+            raise ConnectionError("the scheduler is gone")
+        if time.monotonic() >= self._next_count:
+            self._count, self._next_count = len(self.client.nthreads()), time.monotonic() + 1
+        if self._count:
+            self._last_seen = time.monotonic()
+        return self._count
+
+    def is_done(self, task: Any) -> bool:
+        from distributed import wait
+
+        with suppress(TimeoutError), self.client.as_current():
+            wait(task, timeout=_POLL_SECONDS)  # type: ignore[no-untyped-call]
+        return bool(task.done())
+
+    def progress(self) -> Progress:
+        if self.workers():
+            return Progress("on the workers", 0)
+        if self._last_seen is None:  # a batch system may take hours to start them
+            return Waiting("The scheduler has no workers yet. Waiting for the first.", 0)
+        if time.monotonic() - self._last_seen > PATIENCE_SECONDS:
+            raise ConnectionError("all its workers are gone")
+        return Waiting(f"All workers are gone. Waiting {PATIENCE_SECONDS:.0f} s for new ones.", 0)
 
 
-def _compute(job: _Job) -> Event:
-    model, options, source, flip, request, header = job.arguments
-    # The last bit of a convolution depends on whether torch has one thread or several.
-    alone = header.part("hardware")["threads"] == 1
-    torch.set_num_threads(1 if alone else max(torch.get_num_threads(), 2))
-    with _LOADING:
-        if sha256(model) != header.part("model")["sha256"]:
-            raise ExplainError(
-                ErrorCode.MODEL_LOAD_FAILED, f"A worker sees another file at {model}."
-            )
-        detector = _detector(model, options, sha256(model))
-        frames = _frames(source, flip, source.stat().st_mtime_ns if source.exists() else 0)
-    return finish(compute_event(detector, frames, request, header))
+def _send(client: Any, computer: Computer, request: Request) -> Any:
+    """The request's task on the cluster. None if the cache is likely to have its event."""
+    if computer.cache and computer.cache.events and computer.is_cached(computer.read(request)):
+        return None
+    info, record = computer.detector.info, computer.header.sources[request.video_id]
+    assert info.path is not None
+    # Plain cuda lets each worker take the card that it has been given.
+    device = {"unknown": "auto"}.get(info.device, info.device)
+    device = "cuda" if info.options.device in ("auto", "cuda") and "cuda" in device else device
+    header = computer.header.but(inputs=(record,))
+    task = _Task(info.path, info.options.but(device=device), header, request, torch.get_num_threads())
+    return client.submit(task, pure=False)
+
+
+def _result(computer: Computer, request: Request, task: Any) -> Computed:
+    if task is None:
+        return computer.pack(finish(computer.measure(computer.read(request))))
+    try:
+        return task.result()  # type: ignore[no-any-return]
+    except Exception as error:
+        if type(error).__name__ != "KilledWorker":
+            raise
+        return failed(computer.first_row(request), error)
+
+
+@dataclass(frozen=True)
+class _Task:
+    """All that a worker needs for one event."""
+
+    model: Path
+    options: DetectorOptions
+    header: Header
+    request: Request
+    threads: int
+
+    def __call__(self) -> Computed:
+        # The last bit of a convolution depends on whether torch has one thread or several.
+        torch.set_num_threads(1 if self.threads == 1 else max(torch.get_num_threads(), 2))
+        (record,) = self.header.manifest.inputs
+        with _LOADING:
+            if sha256(self.model) != self.header.model.sha256:
+                message = f"A worker sees another file at {self.model}."
+                raise ExplainError(ErrorCode.MODEL_LOAD_FAILED, message)
+            detector = _detector(self.model, self.options, self.header.model.sha256)
+            computer = Computer(detector, self.header, {})
+            try:
+                source = _source(record.model_dump_json(), file_version(Path(record.path or "")))
+            except ExplainError as error:
+                return failed(computer.first_row(self.request), error)
+        computer = replace(computer, sources={record.source_id: source})
+        computed = computer.pack(finish(computer.measure(computer.read(self.request))))
+        return replace(computed, maps=None)
 
 
 @lru_cache(maxsize=1)
-def _detector(path: Path, options: DetectorOptions, _version: str) -> Detector:
+def _detector(path: Path, options: DetectorOptions, _version: object) -> Detector:
     return load_detector(path, options)
 
 
 @lru_cache(maxsize=2)
-def _frames(path: Path, flip: Flip, _version: int) -> Frames:
-    return open_frames(path).flipped(flip)
+def _source(record_json: str, _version: object) -> RunSource:
+    record = SourceRecord.model_validate_json(record_json)
+    return RunSource.at(record, Path(record.path or ""))

@@ -1,239 +1,295 @@
-"""A run: events that share a model and settings, worked through and saved one by one."""
+"""A run: detections that share a model and settings, explained and saved one by one."""
 
-import os
-from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterable
-from contextlib import closing, suppress
-from dataclasses import asdict
+import logging
+import time
+import traceback
+import warnings
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import closing, contextmanager, suppress
+from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from napari_yoru_explain.core.detections import Detection
-from napari_yoru_explain.core.errors import ErrorCode, ExplainError, bad_data
-from napari_yoru_explain.core.progress import Progress, mapped
-from napari_yoru_explain.core.settings import Settings
+from napari_yoru_explain.core.errors import ErrorCode, ExplainError, FileBusyError
+from napari_yoru_explain.core.progress import Progress
+from napari_yoru_explain.core.settings import AnySettings, as_settings
 from napari_yoru_explain.detectors.base import Detector
 from napari_yoru_explain.detectors.identity import IdentityCheck, check_identity
-from napari_yoru_explain.detectors.loading import choose_device, load_detector
-from napari_yoru_explain.runs.cache import Cache, settings_key
-from napari_yoru_explain.runs.computing import compute_event, first_columns, unfinished
-from napari_yoru_explain.runs.event import Event, Request
-from napari_yoru_explain.runs.header import Header, describe_input
-from napari_yoru_explain.runs.reading import SavedRun
-from napari_yoru_explain.runs.writing import RunWriter, write_run
-from napari_yoru_explain.sources.explain_project import objects
+from napari_yoru_explain.runs.computing import Computed, Computer, failed
+from napari_yoru_explain.runs.executing import Executor, Waiting, compute_here
+from napari_yoru_explain.runs.reopening import detector_of, sources_to_resume
 from napari_yoru_explain.sources.frames import Frames
+from napari_yoru_explain.store.cache import Cache, settings_key
+from napari_yoru_explain.store.event import Event
+from napari_yoru_explain.store.header import Header, IdentityRecord, SourceRecord
+from napari_yoru_explain.store.locating import PathLike, RunSource, Whereabouts
+from napari_yoru_explain.store.reading import open_run
+from napari_yoru_explain.store.rows import Request
+from napari_yoru_explain.store.run_store import RunStore
+
+Value = TypeVar("Value")
+_RETRY_SECONDS = 0.5
+_FIRST_PICTURE = 0.02  # the share of the first map after which the identity check is made
 
 
-class Step(NamedTuple):
-    """Progress on a request, or, at its end, its event."""
+@dataclass(frozen=True)
+class Step:
+    """Progress on a request, or its event once that is saved."""
 
-    request: Request
+    request: Request | None
     progress: Progress | None = None
     event: Event | None = None
-
-
-Worker = Callable[["Run"], Generator[Step, None, None]]
-"""Works on a run's pending requests in order. The run takes each off when its event is saved."""
+    maps: Mapping[str, NDArray[np.float32]] | None = None
+    """The event's maps, if they are still at hand."""
 
 
 class Run:
-    def __init__(self, detector: Detector, settings: Settings | None = None) -> None:
+    """Add detections, give the run a folder, and work through them."""
+
+    def __init__(self, detector: Detector, settings: AnySettings = None) -> None:
+        header = Header.new(detector, as_settings(settings))
         self.detector = detector
-        self.header = Header.new(detector, settings or Settings())
-        self.header.manifest["settings_key"] = settings_key(self.header)
-        self.sources: dict[str, Frames] = {}
-        self.pending: deque[Request] = deque()
-        self.writer: RunWriter | None = None
-        self.cache: Cache | None = None
-        self.unsaved: list[Event] = []
-        """Events that finished while the run had no folder."""
-        self.taken_up: list[Event] = []
-        """Those that its folder held when it was last resumed."""
-        self.checked = False
-
-    @property
-    def name(self) -> str:
-        return str(self.header.manifest["run_id"])
-
-    def save_in(self, folder: str | os.PathLike[str], earlier: Iterable[Event] = ()) -> list[Event]:
-        """Give the run its folder, which must be new or empty, and write what is finished."""
-        self.writer, saved = write_run(Path(folder), self.header, [*earlier, *self.unsaved])
-        self.header, self.unsaved = self.writer.header, []
-        self._open_cache(self.writer.folder)
-        return saved
-
-    def _open_cache(self, folder: Path) -> None:
-        if self.header.settings.cache:
-            self.cache = Cache(folder.parent, self.header.manifest["settings_key"], but=folder)
+        self.store = RunStore(header.but(settings_key=settings_key(header)))
+        self.sources: dict[str, RunSource] = {}
+        self._cache: Cache | None = None
+        self._is_checked = False
 
     @classmethod
     def resume(
         cls,
-        folder: str | os.PathLike[str],
+        folder: PathLike,
         *,
-        video: Path | None = None,
+        video: PathLike | Sequence[PathLike] | None = None,
+        model: PathLike | None = None,
+        allow_network: bool = False,
         detector: Detector | None = None,
-        **options: Any,
+        device: str | None = None,
+        yoru_python: PathLike | None = None,
+        yoru_dir: PathLike | None = None,
     ) -> "Run":
-        """A stopped run, with its unfinished events pending. Keywords are `DetectorOptions`."""
-        saved = SavedRun.open(folder)
-        if "settings_key" not in saved.header.manifest:
-            raise bad_data(f"{saved.folder} was written by another program, and is not added to.")
-        run = cls(detector or model_of(saved, **options), saved.header.settings)
-        saved.check_model(run.detector.info.sha256)
-        for name, item in saved.inputs().items():
-            frames = run.sources[name] = saved.frames(name, video)
-            if item.get("n_frames") != len(frames):
-                raise bad_data(f"{frames.path} has gained or lost frames since the run began.")
-        run.take_up(saved)
+        """A stopped run, with all pending that was cancelled, met a passing fault or lost its map.
+
+        `video` and `model` say where those files are now, and `allow_network` accepts a network
+        share that the run names. A `detector` must be the run's model with the run's options.
+        """
+        saved, where = open_run(folder), Whereabouts.of(video, model, allow_network)
+        store = RunStore.of(saved)
+        detector = detector_of(
+            saved, where, detector, device=device, yoru_python=yoru_python, yoru_dir=yoru_dir
+        )
+        run = cls(detector, saved.header.settings)
+        fresh, run.store = run.header, store
+        store.header = store.header.but(model=store.header.model.but(weights=fresh.model.weights))
+        if fresh.manifest.settings_key != store.header.manifest.settings_key:
+            store.header = store.header.but(
+                settings_key=fresh.manifest.settings_key,
+                resumed_with={"software": fresh.manifest.software, **fresh.manifest.hardware},
+            )
+        for source in sources_to_resume(saved, store.unfinished, where):
+            run._use(source)
+        run._is_checked = store.header.manifest.identity_check.status != "failed" and any(
+            event.ok for event in saved.events
+        )
         return run
 
-    def take_up(self, saved: SavedRun) -> None:
-        """Make pending whatever the folder asks for and lacks."""
-        folder = saved.folder
-        try:
-            requests = [Request.from_columns(row) for row in saved.header.config["events"][:]]
-            for request in requests:
-                self.sources[request.video_id]
-        except (KeyError, TypeError, ValueError, OverflowError) as error:
-            raise bad_data(f"{folder / 'config.json'} has a damaged list of events.") from error
-        now = Header.new(self.detector, self.header.settings)
-        self.writer, finished = RunWriter.reopen(saved)
-        self.header, manifest = self.writer.header, self.writer.header.manifest
-        if manifest["settings_key"] != (key := settings_key(now)):  # other software or hardware
-            manifest |= {"settings_key": key, "resumed_with": now.manifest["software"]}
-        for item in objects(manifest.get("inputs")):
-            path = self.sources[item["video_id"]].path
-            item["path"] = path and str(path)
-        self.header.part("model")["path"] = now.part("model")["path"]
-        done = {event.row["event_id"] for event in finished}
-        self.pending = deque(request for request in requests if request.event_id not in done)
-        self.taken_up, self.unsaved = finished, []
-        self.checked = (
-            bool(finished) and self.header.part("identity_check").get("status") != "failed"
-        )
-        self._open_cache(folder)
+    @property
+    def header(self) -> Header:
+        return self.store.header
+
+    @property
+    def name(self) -> str:
+        """The name that its folder has, or gets by default."""
+        return self.header.manifest.run_id
+
+    @property
+    def folder(self) -> Path | None:
+        return self.store.folder.path if self.store.folder else None
+
+    @property
+    def pending(self) -> list[Request]:
+        return self.store.unfinished
+
+    @property
+    def events(self) -> list[Event]:
+        return list(self.store.events.values())
+
+    def save_in(self, folder: PathLike) -> None:
+        """Give the run its folder, which must be new or empty, and write what is finished."""
+        self.store.save_in(Path(folder))
+        self._cache = None
 
     def add(self, frames: Frames, targets: Iterable[tuple[int, Detection]]) -> list[Request]:
-        """Ask for these detections, each with its frame number, to be explained."""
-        video_id = next((name for name, known in self.sources.items() if known is frames), None)
-        if video_id is None:
-            video_id = f"src-{len(self.sources) + 1:04}"
-            self.sources[video_id] = frames
-            self.header.manifest["inputs"].append(describe_input(frames, video_id))
-        planned = self.header.config["events"]
-        numbered = enumerate(targets, len(planned) + 1)
-        requests = [Request(f"ev-{number:04}", video_id, *target) for number, target in numbered]
-        planned.extend(request.columns() for request in requests)
-        self.pending.extend(requests)
-        return requests
+        """Ask for these detections, each with its frame number, to be explained.
 
-    def steps(self, worker: Worker | None = None) -> Generator[Step, None, None]:
-        """Work until nothing is pending. Closing the generator cancels; `resume` takes it up."""
-        status, started = "failed", None
+        One that has been asked for before keeps its event.
+        """
+        source = self._source_for(frames)
+        return [self.store.ask(source.request("", index, one)) for index, one in targets]
+
+    def record_agreement(self, frames: Frames, agreement: Mapping[str, Any]) -> None:
+        """Note in the manifest how well the model finds the boxes of a file again."""
+        source = self._source_for(frames)
+        self._use(RunSource(source.record.but(detections_file=dict(agreement)), source.frames))
+
+    def _source_for(self, frames: Frames) -> RunSource:
+        for source in self.sources.values():
+            if source.frames is frames and source.record.flip == frames.flip:
+                return source
+        record = SourceRecord.of(frames, f"src-{len(self.header.sources) + 1:03}")
+        known = (one for one in self.header.sources.values() if one.reads_like(record))
+        return self._use(RunSource(next(known, record), frames))
+
+    def _use(self, source: RunSource) -> RunSource:
+        self.sources[source.record.source_id] = source
+        self.store.header = self.header.with_source(source.record)
+        return source
+
+    def finish(self, *, jobs: int = 1) -> list[Event]:
+        """Work through all that is pending, in so many processes, and give those events."""
+        from napari_yoru_explain.runs.processes import executor_for
+
+        events, told = [], ""
+        with executor_for(self, jobs) as executor:
+            for step in self.steps(executor=executor):
+                if step.event is not None:
+                    events.append(step.event)
+                elif isinstance(step.progress, Waiting) and step.progress.stage != told:
+                    warnings.warn(told := step.progress.stage, stacklevel=2)
+        return events
+
+    def steps(
+        self, requests: Iterable[Request] | None = None, *, executor: Executor = compute_here
+    ) -> Generator[Step, None, None]:
+        """Work through these requests, or all that are pending. Closing the generator cancels."""
+        yield from self._patiently(None, self.store.open)
+        status = "failed"
         try:
-            if self.writer:
-                self.writer.open()
-                self.header.manifest["status"] = "running"
-                self.writer.save_header()
-            with closing((worker or work_here)(self)) as steps:
-                for step in steps:
-                    started = step.request
-                    if step.event is not None:
-                        self.check_identity(step.request)
-                        step, started = step._replace(event=self._keep(step.event)), None
-                        self.pending.popleft()
-                    yield step
-            status = self._status()
+            with self._logging():
+                wanted = None if requests is None else {one.event_id for one in requests}
+                chosen = [one for one in self.pending if wanted is None or one.event_id in wanted]
+                yield from self._work(chosen, executor)
+                yield from self._patiently(None, self.store.write_out)
+            status = self.store.status
         except (GeneratorExit, KeyboardInterrupt):
-            status = self._status()
-            if started is not None:
-                row = first_columns(started, self.sources[started.video_id], self.header)
-                with suppress(ExplainError):
-                    self._keep(unfinished(row, ExplainError(ErrorCode.CANCELLED, "Cancelled.")))
+            status = self.store.status
+            raise
+        except Exception:
+            self.store.log(traceback.format_exc())
             raise
         finally:
-            self.header.manifest["status"] = status
-            if self.writer:
-                with suppress(*[ExplainError] * (status != "completed")):
-                    self.writer.close(status)
+            with suppress(ExplainError):
+                self.store.write_out()
+            self._close(status)
 
-    def _status(self) -> str:
-        """Requests that were dropped from `pending` keep a run from being complete."""
-        counts = self.writer.statuses if self.writer else Counter()
-        counts = counts + Counter(event.row["status"] for event in self.unsaved)
-        finished = counts["ok"] + counts["failed"]
-        return "completed" if finished >= len(self.header.config["events"]) else "cancelled"
+    def _close(self, status: str) -> None:
+        try:
+            self.store.close(status)
+        except ExplainError:
+            if status == "completed":  # otherwise it would hide why the run has stopped
+                raise
 
-    def finish(self) -> list[Event]:
-        """Work through all that is pending, and give those events."""
-        return [step.event for step in self.steps() if step.event is not None]
+    def _work(self, requests: Sequence[Request], executor: Executor) -> Generator[Step, None, None]:
+        if self._cache is None and self.folder is not None and self.header.settings.cache:
+            key = self.header.manifest.settings_key
+            self._cache = Cache(self.folder.parent, key, but=self.folder)
+        computer = Computer(self.detector, self.header, dict(self.sources), self._cache)
+        arriving: deque[tuple[Request, Future[Computed]]] = deque()
+        started: Request | None = None
+        try:
+            with closing(executor(computer, requests)) as reports:
+                for request, news in reports:
+                    if isinstance(news, Progress):
+                        started = request
+                    else:
+                        started = None
+                        arriving.append((request, news))
+                    while arriving and (len(arriving) > 1 or arriving[0][1].done()):
+                        yield from self._save_first(arriving)
+                    if isinstance(news, Progress):
+                        yield Step(request, news)
+                        if news.fraction > _FIRST_PICTURE:
+                            self._check_identity(request)
+            while arriving:
+                yield from self._save_first(arriving)
+        except (GeneratorExit, KeyboardInterrupt):
+            with suppress(ExplainError):
+                for request, future in arriving:  # what has been measured is not thrown away
+                    self._check_identity(request)
+                    self._keep(future.result())
+                if started is not None:
+                    cancelled = ExplainError(ErrorCode.CANCELLED, "Cancelled.")
+                    self._keep(failed(computer.first_row(started), cancelled))
+            raise
 
-    def check_identity(self, request: Request) -> None:
-        """Once for the run, on its first frame that can be read. A difference stops it."""
-        if self.checked:
+    def _save_first(self, arriving: deque[tuple[Request, Future[Computed]]]) -> Iterator[Step]:
+        request, future = arriving[0]
+        self._check_identity(request)
+        computed = future.result()
+        event = yield from self._patiently(request, partial(self._keep, computed))
+        arriving.popleft()
+        yield Step(request, event=event, maps=computed.maps)
+
+    def _keep(self, computed: Computed) -> Event:
+        event = self.store.keep(computed.event, computed.lines)
+        if computed.traceback:
+            self.store.log(computed.traceback)
+        return event
+
+    def _patiently(
+        self, request: Request | None, write: Callable[[], Value]
+    ) -> Generator[Step, None, Value]:
+        """Write, and wait for as long as another program holds one of the run's files open."""
+        while True:
+            try:
+                return write()
+            except FileBusyError as error:
+                yield Step(request, Waiting(f"{error} The run waits for that.", 0))
+                time.sleep(_RETRY_SECONDS)
+
+    def _check_identity(self, request: Request) -> None:
+        """Once for the run, on its first frame that can be read. A difference stops the run."""
+        if self._is_checked:
             return
         check = IdentityCheck("skipped", "It was switched off.")
         if self.header.settings.identity_check:
             try:
-                frame = self.sources[request.video_id][request.frame_index]
-            except (ExplainError, IndexError):
+                _, frame = self.sources[request.video_id].requested_frame(request)
+            except ExplainError:
                 return
             try:
                 check = check_identity(self.detector, frame)
             except ExplainError as error:
                 check = IdentityCheck("failed", str(error))
-        self.header.manifest["identity_check"] = asdict(check)
-        if self.writer:
-            self.writer.log(f"Identity check {check.status}. {check.message}")
+        self.store.header = self.header.but(identity_check=IdentityRecord(**asdict(check)))
+        self.store.log(f"Identity check {check.status}. {check.message}")
         if check.status == "failed":
-            if self.writer:
-                self.writer.errors[ErrorCode.IDENTITY_CHECK_FAILED.value] += 1
             raise ExplainError(
                 ErrorCode.IDENTITY_CHECK_FAILED, f"The identity check failed. {check.message}"
             )
-        self.checked = True
+        self._is_checked = True
 
-    def _keep(self, event: Event) -> Event:
-        self.unsaved.append(event)
-        if self.writer is None:
-            return event
-        saved = self.writer.add(event)
-        self.unsaved.pop()
-        self.writer.save_header(hashes=True)
-        return saved
-
-
-def model_of(saved: SavedRun, **options: Any) -> Detector:
-    """The run's model with the run's options. Keywords are `DetectorOptions`."""
-    model = saved.header.part("model")
-    if not model.get("path"):
-        raise bad_data(f"{saved.folder} was not made from a model file: pass its detector.")
-    wanted: dict[str, Any] = {"black_box": model.get("backend") == "black_box"}
-    with suppress(ExplainError):  # the run may come from a machine with other devices
-        wanted["device"] = choose_device(str(model.get("device")))
-    return load_detector(saved.find(model), saved.header.model_options(), **wanted | options)
+    @contextmanager
+    def _logging(self) -> Iterator[None]:
+        """Put the package's warnings, with their tracebacks, into the run's log."""
+        logger, handler = logging.getLogger("napari_yoru_explain"), _ToRunLog(self.store)
+        logger.addHandler(handler)
+        try:
+            yield
+        finally:
+            logger.removeHandler(handler)
 
 
-def work_here(run: Run, *, map_first: bool = False) -> Generator[Step, None, None]:
-    """With `map_first`, the identity check waits until the first picture has been shown."""
-    while run.pending:
-        yield from _work_on(run, run.pending[0], map_first)
+class _ToRunLog(logging.Handler):
+    def __init__(self, store: RunStore) -> None:
+        super().__init__(logging.WARNING)
+        self.store = store
 
-
-def _work_on(run: Run, request: Request, map_first: bool) -> Generator[Step, None, None]:
-    may_check = not map_first
-
-    def step(progress: Progress) -> Step:
-        nonlocal may_check
-        if may_check:
-            run.check_identity(request)
-        may_check = may_check or progress.fraction > 0.02
-        return Step(request, progress)
-
-    yield step(Progress("starting", 0))
-    frames = run.sources[request.video_id]
-    work = compute_event(run.detector, frames, request, run.header, run.cache)
-    event = yield from mapped(work, step)
-    yield Step(request, event=event)
+    def emit(self, record: logging.LogRecord) -> None:
+        self.store.log(self.format(record))

@@ -3,8 +3,9 @@
 import csv
 import io
 import itertools
+import math
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,13 +17,24 @@ from napari_yoru_explain.core.errors import ExplainError, bad_data, reading
 MAX_TABLE_BYTES = 1_000_000_000  # about six million detections
 _HEADER_LINES = 30
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_UNQUOTED_TROUBLE = re.compile(r"\r|^ |\0 ")
 _MISSING = ("", "NA", "na", "NaN", "nan", "N/A", "n/a", "#N/A", "None", "null", "NULL")
+_FLAGS = {
+    **dict.fromkeys(("true", "1", "1.0", "wahr", "vrai", "verdadero"), True),
+    **dict.fromkeys(("false", "0", "0.0", "falsch", "faux", "falso"), False),
+}
+"""Excel saves them in its own language."""
 
 
 class Header(NamedTuple):
     line: int
     separator: str
     names: list[str]
+
+
+def column_name(title: str) -> str:
+    """The name of a column, whatever letter case and spacing its title was saved with."""
+    return re.sub(r"[\s.-]+", "_", title.strip().lower())
 
 
 def find_header(path: Path, required: Collection[str]) -> Header | None:
@@ -34,7 +46,7 @@ def find_header(path: Path, required: Collection[str]) -> Header | None:
         cells = next(
             csv.reader([line.decode("latin-1")], delimiter=separator, skipinitialspace=True), []
         )
-        names = [re.sub(r"[\s.-]+", "_", cell.strip().lower()) for cell in cells]
+        names = [column_name(cell) for cell in cells]
         if set(required) <= set(names):
             return Header(number, separator, names)
     return None
@@ -137,15 +149,23 @@ class Sheet:
             self.refuse(name, odd & ~np.isnan(values), "a plain whole number")
         return values
 
+    def flags(self, name: str) -> list[bool | None]:
+        words = [text.strip().lower() for text in self.texts(name)]
+        unknown = [word not in _FLAGS and word not in map(str.lower, _MISSING) for word in words]
+        self.refuse(name, unknown, "true or false")
+        return [_FLAGS.get(word) for word in words]
+
     def rows(self, columns: Mapping[str, type]) -> list[dict[str, Any]]:
-        """Those of the columns that it has, as `str`, `int` or `float`. What is missing is None."""
+        """Those of the columns that it has, each cell as its type. What is missing is None."""
         cells: dict[str, list[Any]] = {}
         for name, kind in columns.items():
             if kind is str and name in self:
                 cells[name] = [text or None for text in self.texts(name)]
+            elif kind is bool and name in self:
+                cells[name] = self.flags(name)
             elif name in self:
                 numbers = self.numbers(name, whole=kind is int).tolist()
-                cells[name] = [kind(number) if number == number else None for number in numbers]
+                cells[name] = [None if math.isnan(one) else kind(one) for one in numbers]
         return [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]
 
     def _number(self, name: str, row: int, text: str) -> float:
@@ -177,18 +197,23 @@ def unguarded(text: str) -> str:
 def cell(value: Any) -> str:
     """Floats read back exactly, and what is missing is empty."""
     if isinstance(value, float):
-        return float.__repr__(value) if value == value else ""
+        return "" if math.isnan(value) else float.__repr__(value)
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     return "" if value is None else guarded(value) if isinstance(value, str) else str(value)
 
 
 def csv_lines(rows: Iterable[Iterable[Any]]) -> bytes:
-    def quoted(text: str) -> str:
-        special = text.startswith(" ") or re.search('[",\r\n]', text)
-        return '"' + text.replace('"', '""') + '"' if special else text
+    return text_lines([cell(value) for value in row] for row in rows)
 
-    lines = (
-        ",".join(quoted(cell(v)) if isinstance(v, str) else cell(v) for v in row) for row in rows
-    )
-    return "".join(f"{line}\n" for line in lines).encode(errors="backslashreplace")
+
+def text_lines(rows: Iterable[Sequence[str]]) -> bytes:
+    """Rows of cells that are text already, as they stand."""
+    buffer = io.StringIO()
+    plain = csv.writer(buffer, lineterminator="\n")
+    quoted = csv.writer(buffer, lineterminator="\n", quoting=csv.QUOTE_ALL)
+    for row in rows:
+        # The plain writer leaves these unquoted, and they would not read back.
+        needs_quotes = _UNQUOTED_TROUBLE.search("\0".join(row))
+        (quoted if needs_quotes else plain).writerow(row)
+    return buffer.getvalue().encode(errors="backslashreplace")

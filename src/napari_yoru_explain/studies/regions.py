@@ -2,30 +2,75 @@
 
 import zipfile
 from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from napari_yoru_explain.core.errors import bad_data, reading
+from napari_yoru_explain.core.frames import Flip
 from napari_yoru_explain.core.progress import Progress, finish
 from napari_yoru_explain.core.settings import MAX_REGIONS, RegionOptions
-from napari_yoru_explain.runs.event import DAMAGED_NPZ, Event, read_array
-from napari_yoru_explain.runs.schema import typed_columns
-from napari_yoru_explain.sources.images import open_picture
+from napari_yoru_explain.sources.pictures import open_picture
+from napari_yoru_explain.store.arrays import DAMAGED_NPZ, read_array
+from napari_yoru_explain.store.event import Event
+from napari_yoru_explain.store.locating import PathLike, Whereabouts
+from napari_yoru_explain.store.paths import inside
+from napari_yoru_explain.store.rows import SCHEMA_VERSION, Row, without_missing
+from napari_yoru_explain.store.table import Table
 from napari_yoru_explain.studies.plots import regions_figure
-from napari_yoru_explain.studies.revisit import Finding, Revisit
-from napari_yoru_explain.studies.saving import free_name, locked, read_rows, save_files, write_rows
+from napari_yoru_explain.studies.reopened import ReopenedRun
+from napari_yoru_explain.studies.saving import Finding, free_name, locked, save_files
+
+if TYPE_CHECKING:
+    from napari_yoru_explain.detectors.base import Detector
 
 TABLE = "regions.csv"
-COLUMNS = typed_columns(
-    which="event_id$ frame_index# region$ area# baseline$",
-    effect="reference_score status$ perturbed_score delta delta_per_pixel",
-    chance="percentile random_mean random_sd n_random# n_random_lost#",
-    files="mask_file$ plot_file$",
-)
+_DEFAULTS = RegionOptions()
+
+
+@dataclass(frozen=True, kw_only=True)
+class RegionRow(Row):
+    """One region's cells of regions.csv."""
+
+    schema_version: str = SCHEMA_VERSION
+    event_id: str
+    frame_index: int
+    region: str | None
+    area: int
+    baseline: str
+    reference_score: float
+    status: str
+    perturbed_score: float | None
+    delta: float | None
+    delta_per_pixel: float | None
+    percentile: float | None
+    random_mean: float | None
+    random_sd: float | None
+    n_random: int
+    n_random_lost: int
+    mask_file: str
+    plot_file: str
+    delta_kind: str
+    candidate_delta: float | None
+    handed_over: bool | None
+    baseline_removes: bool | None
+
+    @property
+    def text(self) -> str:
+        if self.delta is None or self.delta_per_pixel is None:
+            return f"{self.region}: not scored ({self.status})."
+        kind = "reported Δ" if self.delta_kind == "reported" else "Δ"
+        density = f"{1000 * self.delta_per_pixel:.2g} per 1,000 px"
+        text = f"{self.region}: {kind} {self.delta:.3g} ({density})"
+        if self.percentile is None:
+            return f"{text}; no random place has a score."
+        scored = self.n_random - self.n_random_lost
+        lost = f" ({self.n_random_lost} more lost the detection)" if self.n_random_lost else ""
+        return f"{text}; percentile {self.percentile:.0f} of {scored} random places{lost}."
 
 
 def masks_of(labels: NDArray[Any], names: Sequence[str] = ()) -> dict[str, NDArray[np.bool_]]:
@@ -40,75 +85,87 @@ def masks_of(labels: NDArray[Any], names: Sequence[str] = ()) -> dict[str, NDArr
     return masks
 
 
-def read_masks(path: Path, names: Sequence[str] = ()) -> dict[str, NDArray[np.bool_]]:
-    """From a picture of labels as napari saves one, or from the masks that a run has stored."""
+def read_masks(path: Path, names: Sequence[str], flip: Flip) -> dict[str, NDArray[np.bool_]]:
+    """Masks for a run with this flip, from a picture of labels or from those that a run stored.
+
+    A picture was painted over the video as its file holds it, which is how napari shows it.
+    """
     if path.suffix.lower() == ".npz" and zipfile.is_zipfile(path):
         stored, masks = read_array(path, "names"), read_array(path, "masks")
         if stored is None or masks is None or masks.ndim != 3 or stored.shape != masks.shape[:1]:
             raise bad_data(f"{path} holds no arrays names and masks of the same length.")
-        return dict(zip(map(str, stored), masks.astype(bool), strict=True))
+        own = read_array(path, "flip")  # without one, they are taken to be this run's
+        undo = flip if own is None or own.shape != (2,) else Flip(*map(bool, own))
+        planes = (flip.picture(undo.picture(mask)) for mask in masks.astype(bool))
+        return dict(zip(map(str, stored), planes, strict=True))
     with reading(path, Image.DecompressionBombError, *DAMAGED_NPZ), open_picture(path) as picture:
         labels, pages = np.asarray(picture), getattr(picture, "n_frames", 1)
     if labels.ndim != 2 or pages > 1 or labels.dtype.kind not in "biu":
         raise bad_data(f"{path} is no picture of labels: one plane of whole numbers, 0 for none.")
-    return masks_of(labels.astype(np.int64), names)
+    return masks_of(flip.picture(labels).astype(np.int64), names)
 
 
 def measure_steps(
-    visit: Revisit, event: Event, masks: Mapping[str, Any], options: RegionOptions
-) -> Generator[Progress, None, Finding]:
-    """Masks are in the pixels of the frame that the detector saw."""
+    run: ReopenedRun, event: Event, masks: Mapping[str, ArrayLike], options: RegionOptions
+) -> Generator[Progress, None, Finding[RegionRow]]:
+    """Masks are in the pixels of the frame that the detector saw, so after any flip."""
     from napari_yoru_explain.methods.regions import region_steps
 
-    frame = visit.frame(event)
-    subject = visit.subject(event, frame)
-    effects = yield from region_steps(visit.detector, frame, subject, masks, options.places)
+    frame = run.frame_of(event)
+    subject = run.subject_of(event, frame)
+    effects = yield from region_steps(run.detector(), frame, subject, masks, options.places)
     chance = np.full((len(effects), options.places), np.nan)
     for line, effect in zip(chance, effects, strict=True):
         line[: len(effect.random_deltas)] = effect.random_deltas
     arrays = {
         "names": np.array(list(masks)),
         "masks": np.array([effect.mask for effect in effects]),
+        "flip": np.array(run.header.sources[event.row.video_id].flip),
         "random_deltas": chance,
     }
-    with locked(visit.folder):
-        stem = free_name(visit.folder, f"regions/{event.row['event_id']}")
-        shared = {
-            "event_id": event.row["event_id"],
-            "frame_index": event.frame_index,
-            "baseline": subject.settings.baseline_text,
-            "reference_score": subject.original_score,
-            "mask_file": f"{stem}.npz",
-            "plot_file": f"{stem}.png",
-        }
-        rows = [shared | effect.summary() for effect in effects]
-        figure = regions_figure(event, frame, visit.header, arrays, rows)
-        earlier = read_rows(visit.folder, TABLE, COLUMNS)
-        plot = save_files(visit.folder, stem, figure, arrays)
-        write_rows(visit.folder, TABLE, COLUMNS, earlier + rows)
-    return Finding(rows, figure, plot, arrays)
+    warning = ""
+    if effects[0].baseline_removes is False:
+        warning = (
+            f"The fill ({subject.settings.fill_name}) does not remove this detection even over "
+            "its whole box, so a small Δ does not show that a region is unimportant."
+        )
+    with locked(run.folder):
+        stem = free_name(run.folder, f"regions/{event.event_id}")
+        rows = [
+            RegionRow(
+                event_id=event.event_id,
+                frame_index=event.frame_index,
+                baseline=subject.settings.baseline_text,
+                reference_score=subject.original_score,
+                mask_file=f"{stem}.npz",
+                plot_file=f"{stem}.png",
+                **without_missing(effect.summary()),
+            )
+            for effect in effects
+        ]
+        figure = regions_figure(event, frame, run.header, arrays, rows, warning)
+        plot = save_files(run.folder, stem, figure, arrays)
+        table = Table(inside(run.folder, TABLE), RegionRow.columns())
+        table.append(map(table.line, rows))
+    text = "\n".join(filter(None, [*(row.text for row in rows), warning]))
+    return Finding(rows, figure, plot, text, arrays)
 
 
 def measure_regions(
-    folder: Any,
-    masks: Mapping[str, Any],
+    folder: PathLike,
+    masks: Mapping[str, ArrayLike],
     event: str | None = None,
     *,
-    detector: Any = None,
-    **options: Any,
-) -> Finding:
-    """Δ of each named mask for a run's event, saved in the run. Keywords are `RegionOptions`."""
-    visit = Revisit(folder, detector=detector)
-    return finish(measure_steps(visit, visit.event(event), masks, RegionOptions(**options)))
+    places: int = _DEFAULTS.places,
+    detector: "Detector | None" = None,
+    video: PathLike | Sequence[PathLike] | None = None,
+    model: PathLike | None = None,
+    allow_network: bool = False,
+) -> Finding[RegionRow]:
+    """The Δ of each named mask for a run's event, saved in the run.
 
-
-def region_line(row: Mapping[str, Any]) -> str:
-    if not row["delta"] > -np.inf:
-        return f"{row['region']}: not scored ({row['status']})."
-    density = f"{1000 * row['delta_per_pixel']:.2g} per 1,000 px"
-    text = f"{row['region']}: Δ {row['delta']:.3g} ({density})"
-    scored = row["n_random"] - row["n_random_lost"]
-    if not scored:
-        return f"{text}; no random place has a score."
-    lost = f" ({row['n_random_lost']} more lost the detection)" if row["n_random_lost"] else ""
-    return f"{text}; percentile {row['percentile']:.0f} of {scored} random places{lost}."
+    Masks have the shape and the flips of the event's maps.
+    """
+    options = RegionOptions(places=places)
+    run = ReopenedRun(folder, Whereabouts.of(video, model, allow_network), detector=detector)
+    return finish(measure_steps(run, run.event(event), masks, options))

@@ -1,22 +1,35 @@
 """Add a study's files to a run folder. Its table is written last, and is complete or absent."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from matplotlib.figure import Figure
 
+from napari_yoru_explain.core.errors import bad_data
 from napari_yoru_explain.core.files import complete_file
-from napari_yoru_explain.runs.event import npz_bytes
-from napari_yoru_explain.runs.figures import figure_bytes
-from napari_yoru_explain.runs.reading import inside
-from napari_yoru_explain.runs.schema import SCHEMA_VERSION
-from napari_yoru_explain.runs.writing import lock_run
+from napari_yoru_explain.export.figures import figure_bytes
 from napari_yoru_explain.sources.delimited import Sheet, csv_lines
+from napari_yoru_explain.store.arrays import npz_bytes
+from napari_yoru_explain.store.paths import inside, lock_run
+from napari_yoru_explain.store.rows import Row
 
-Row = dict[str, Any]
+AnyRow = TypeVar("AnyRow", bound=Row)
+
+
+@dataclass(frozen=True)
+class Finding(Generic[AnyRow]):
+    """What a study gives, once it is saved."""
+
+    rows: list[AnyRow]
+    figure: Figure
+    plot: Path
+    text: str
+    """What was found, in a few sentences."""
+    arrays: Mapping[str, Any] = field(default_factory=dict)
 
 
 @contextmanager
@@ -44,15 +57,20 @@ def save_files(folder: Path, stem: str, figure: Figure, arrays: Mapping[str, Any
     return path
 
 
-def read_rows(folder: Path, name: str, columns: Mapping[str, type]) -> list[Row]:
-    """The table's rows; none if it is not there yet. What is missing is None."""
+def read_rows(folder: Path, name: str, kind: type[AnyRow]) -> list[AnyRow]:
+    """The table's rows, or none if it is not there yet."""
     path = inside(folder, name)
-    return Sheet(path, ("event_id",)).rows(columns) if path.exists() else []
+    if not path.exists():
+        return []
+    try:
+        return [kind(**cells) for cells in Sheet(path, ("event_id",)).rows(kind.columns())]
+    except TypeError as error:
+        raise bad_data(f"{path} lacks some of its columns.") from error
 
 
-def write_rows(folder: Path, name: str, columns: Iterable[str], rows: Sequence[Row]) -> Path:
-    names, path = list(columns), inside(folder, name)
-    lines = [[SCHEMA_VERSION, *map(row.get, names)] for row in rows]
+def write_rows(folder: Path, name: str, kind: type[AnyRow], rows: Sequence[AnyRow]) -> Path:
+    """Write a new table."""
+    path = inside(folder, name)
     with complete_file(path, replace=True) as draft:
-        draft.write_bytes(csv_lines([["schema_version", *names], *lines]))
+        draft.write_bytes(csv_lines([kind.columns(), *(row.values() for row in rows)]))
     return path

@@ -1,0 +1,1 @@
+"""Results for people: words, colours, figures, stacks and videos."""
