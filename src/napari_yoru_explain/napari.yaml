@@ -34,7 +34,10 @@ contributions:
       accepts_directories: true
       filename_patterns:
         ["*.yaml", "*.yml", "*.csv", "project.json", "manifest.json", "*.tif", "*.tiff", "*.npz",
-         "*.mp4", "*.avi", "*.mov", "*.mkv", "*.m4v", "*.wmv", "*.mpg", "*.mpeg", "*.webm", "*.mts"]
+         "*.mp4", "*.avi", "*.mov", "*.mkv", "*.m4v", "*.wmv", "*.mpg", "*.mpeg", "*.webm", "*.mts",
+         "*.m2ts", "*.m2t", "*.ts", "*.mj2", "*.mxf", "*.dv", "*.flv", "*.3gp", "*.asf", "*.vob",
+         "*.ogv", "*.y4m", "*.h264", "*.264", "*.h265", "*.265", "*.hevc", "*.mjpeg", "*.mjpg",
+         "*.m2v"]
   # napari prefers the writer that takes the fewest kinds of layer. These take more than its own,
   # so that they are never the default for other people's layers.
   writers:

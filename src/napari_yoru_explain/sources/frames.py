@@ -3,7 +3,8 @@
 import copy
 import operator
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, SupportsIndex, overload
 
@@ -14,6 +15,19 @@ from napari_yoru_explain.core.errors import bad_data
 from napari_yoru_explain.core.frames import Flip, Frame
 
 MAX_ABSENT_FRAMES = 10_000_000
+
+OnProgress = Callable[[float], object]
+"""Is told the share of a long job that is done, from 0 to 1. It may raise to stop the job."""
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """How a file's samples become 8-bit B,G,R. The defaults give the pixels that YORU sees."""
+
+    follow_colour_tags: bool = False
+    """Convert a video as its tags say, as OpenCV 5 does. YORU's OpenCV 4.10 ignores them."""
+    scale_to_8_bit: bool = False
+    """Scale 16-bit images by the bits that they use. YORU keeps their upper 8 bits."""
 
 
 class Frames(Sequence[Frame]):
@@ -29,6 +43,9 @@ class Frames(Sequence[Frame]):
     flip = Flip()
     conversion: str | None = None
     """How pixels that were not 8-bit were made so."""
+    decoding = Decoding()
+    note = ""
+    """What the user should be told about these frames."""
 
     @abstractmethod
     def read(self, index: int) -> Frame:
@@ -51,8 +68,19 @@ class Frames(Sequence[Frame]):
         twin.flip = flip
         return twin
 
-    def rest(self) -> None:
-        """Give back the memory and the open file that reading quickly needs."""
+    def decoded_as(self, decoding: Decoding, on_progress: OnProgress | None = None) -> Self:
+        """Give the same source read in another way, or these frames if the way is theirs."""
+        if decoding == self.decoding:
+            return self
+        twin = self.flipped(self.flip)
+        twin._set_decoding(decoding, on_progress)
+        return twin
+
+    def _set_decoding(self, decoding: Decoding, on_progress: OnProgress | None = None) -> None:
+        self.decoding = decoding
+
+    def close(self) -> None:
+        """Release the file and the memory that reading holds. The next read opens it again."""
 
     @property
     def leading(self) -> tuple[int, ...]:
@@ -64,6 +92,18 @@ class Frames(Sequence[Frame]):
 
     def file_of(self, index: int) -> Path | None:
         return self.path
+
+    def name_of(self, index: int) -> str:
+        """Give an image's path within the source, with its page if it has several, or nothing."""
+        return ""
+
+    def stem_of(self, index: int) -> str:
+        """Give the name that YORU's image analysis knows a frame by."""
+        return Path(self.file_of(index) or "").stem
+
+    def split_of(self, index: int) -> str:
+        """Give `train`, `val` or `test` for an image in that part of a data set, or nothing."""
+        return ""
 
     def timestamp_ms(self, index: int) -> float | None:
         return None

@@ -1,85 +1,123 @@
-"""An image, or a folder of them, as frames."""
+"""An image, the pages of a TIFF, or a folder of them, as frames."""
 
-import os
-import re
-import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from napari_yoru_explain.core.boxes import Shape
-from napari_yoru_explain.core.errors import bad_data, reading
-from napari_yoru_explain.core.frames import Frame, check_frame_shape, shape_of
-from napari_yoru_explain.core.opencv import cv2
-from napari_yoru_explain.sources.frames import Frames
-from napari_yoru_explain.sources.kinds import is_image
+from napari_yoru_explain.core.errors import ExplainError, bad_data
+from napari_yoru_explain.core.frames import Frame, shape_of
+from napari_yoru_explain.sources.frames import Decoding, Frames, OnProgress
+from napari_yoru_explain.sources.pictures import Picture, open_picture, pictures_in
 
-_ORIENTATION = 0x0112
+__all__ = ["ImageFrames", "open_picture"]
 
-
-def natural_order(name: str) -> list[str | int]:
-    """Sorts fly_2 before fly_10."""
-    parts = re.split(r"([0-9]+)", name.casefold())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
-
-
-def images_in(folder: Path) -> list[Path]:
-    with reading(folder):
-        names = [entry.name for entry in os.scandir(folder) if is_image(entry.name)]
-    return [folder / name for name in sorted(names, key=lambda name: (natural_order(name), name))]
+_CAMERA_BITS = (8, 10, 12, 14, 16)
+_PICTURES_SAMPLED = 5
 
 
 class ImageFrames(Frames):
     kind = "images"
 
-    def __init__(self, path: Path, files: Sequence[Path]) -> None:
+    def __init__(
+        self,
+        path: Path,
+        files: Sequence[Path],
+        split_of_file: Callable[[Path], str] = lambda file: "",
+    ) -> None:
         if not files:
             raise bad_data(f"{path} holds no PNG, JPEG, BMP, TIFF or WebP image.")
-        self.path, self.name, self.files = path, path.name, files
-        self.shapes = [_header_shape(file) for file in files]
-        if not any(self.shapes):
-            self.shapes[0] = shape_of(self.read(0))
-        heights, widths = zip(*filter(None, self.shapes), strict=True)
+        self.path, self.name, self._split_of_file = path, path.name, split_of_file
+        self._folder = path if path.is_dir() else path.parent
+        self.pictures = [picture for file in files for picture in pictures_in(file)]
+        self.files = [picture.file for picture in self.pictures]
+        """Each frame's file. A file with several pages is listed once for each."""
+        shapes = [picture.shape for picture in self.pictures if picture.shape]
+        heights, widths = zip(*(shapes or [shape_of(self.pictures[0].pixels())]), strict=True)
         self.shape = max(heights), max(widths)
+        self._deep = [picture for picture in self.pictures if picture.is_16_bit]
+        self._white: int | None = None
+        """The 16-bit value that is scaled to 255."""
+        self._label_note = ""
+        self._write_note()
 
     def __len__(self) -> int:
-        return len(self.files)
+        return len(self.pictures)
 
     def read(self, index: int) -> Frame:
-        """As `cv2.imread`, which YORU uses, but for any path."""
-        file = self.files[index]
-        with reading(file, cv2.error):
-            data = np.fromfile(file, np.uint8)
-            frame = cv2.imdecode(data, cv2.IMREAD_COLOR) if data.size else None
-        if frame is None:
-            raise bad_data(f"{file} cannot be read: it is damaged or is no image.")
-        return np.asarray(frame, np.uint8)
+        picture = self.pictures[index]
+        if self._white is None or not picture.is_16_bit:
+            return np.asarray(picture.pixels(), np.uint8)
+        scaled = picture.pixels(keep_depth=True).clip(max=self._white) * (255 / self._white)
+        return np.asarray(np.rint(scaled), np.uint8)
+
+    def _set_decoding(self, decoding: Decoding, on_progress: OnProgress | None = None) -> None:
+        """One scale serves all frames, so it takes a look at every 16-bit picture."""
+        if decoding.scale_to_8_bit != self.decoding.scale_to_8_bit:
+            self._white = self.conversion = None
+            bits = _bits_used(self._deep, on_progress) if decoding.scale_to_8_bit else 16
+            if bits < 16:
+                self._white = 2**bits - 1
+                self.conversion = f"16-bit pixels from 0 to {self._white} scaled to 0–255"
+        self.decoding = decoding
+        self._write_note()
+
+    def note_labels(self, note: str) -> None:
+        """Add to the note what was found on reading these frames' labels."""
+        self._label_note = note
+        self._write_note()
+
+    @cached_property
+    def _bits_in_sample(self) -> int:
+        return _bits_used(self._deep[:: len(self._deep) // _PICTURES_SAMPLED + 1])
+
+    def _write_note(self) -> None:
+        sentences = []
+        if self._white is not None:
+            sentences.append(f"{self.name} is scaled to 8 bits, so its pixels are not YORU's.")
+        elif not self.decoding.scale_to_8_bit and self._bits_in_sample < 16:
+            sentences.append(
+                f"{self.name} uses only about {self._bits_in_sample} of its 16 bits, so it is "
+                "nearly black, as it is for YORU. Scale it to 8 bits to make it bright."
+            )
+        if animated := next((one.file for one in self.pictures if one.is_animated), None):
+            sentences.append(f"{animated.name} is animated, and only its first picture is read.")
+        self.note = " ".join([*sentences, self._label_note]).strip()
 
     def shape_of(self, index: int) -> Shape:
-        return self.shapes[index] or self.shape
+        return self.pictures[index].shape or self.shape
 
     def file_of(self, index: int) -> Path:
         return self.files[index]
 
+    def name_of(self, index: int) -> str:
+        file = self.files[index]
+        is_inside = file.is_relative_to(self._folder)
+        name = file.relative_to(self._folder) if is_inside else file
+        return name.as_posix() + self._page_of(index)
 
-def open_picture(file: Path) -> Image.Image:
-    """By Pillow's own function. ultralytics swaps it for one that may install a package."""
-    patches = sys.modules.get("ultralytics.utils.patches")
-    return getattr(patches, "_image_open", Image.open)(file)
+    def stem_of(self, index: int) -> str:
+        """A file's own stem means its first page, which is all that YORU reads."""
+        is_first = self.pictures[index].page_number <= 1
+        return self.files[index].stem + ("" if is_first else self._page_of(index))
+
+    def _page_of(self, index: int) -> str:
+        number = self.pictures[index].page_number
+        return f" (page {number})" if number else ""
+
+    def split_of(self, index: int) -> str:
+        return self._split_of_file(self.files[index])
 
 
-def _header_shape(file: Path) -> Shape | None:
-    """None for a damaged file, which is reported when its frame is read."""
-    try:
-        with open_picture(file) as image:
-            width, height = image.size
-            # Without EXIF in its header a PNG would be decoded in search of some.
-            turned = "exif" in image.info and image.getexif().get(_ORIENTATION, 1) > 4
-    except Image.DecompressionBombError as error:
-        raise bad_data(f"{file} is too large to be a frame: {error}") from error
-    except (OSError, ValueError):
-        return None
-    check_frame_shape((height, width), file)
-    return (width, height) if turned else (height, width)
+def _bits_used(pictures: Sequence[Picture], on_progress: OnProgress | None = None) -> int:
+    """Give the smallest camera depth that holds these pictures, or 16 if none can be read."""
+    peaks = []
+    for done, picture in enumerate(pictures, 1):
+        with suppress(ExplainError):  # a damaged picture is reported when its frame is read
+            peaks.append(int(picture.pixels(keep_depth=True).max()))
+        if on_progress:
+            on_progress(done / len(pictures))
+    return next((bits for bits in _CAMERA_BITS if peaks and max(peaks) < 2**bits), 16)

@@ -1,18 +1,23 @@
 """Open whatever the user names, and find what belongs to it."""
 
 import os
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from napari_yoru_explain.core.errors import ExplainError, bad_data
 from napari_yoru_explain.core.frames import Flip
 from napari_yoru_explain.sources.explain_project import ExplainProject, flip_of
-from napari_yoru_explain.sources.frames import Frames
-from napari_yoru_explain.sources.images import ImageFrames, images_in
-from napari_yoru_explain.sources.kinds import VIDEO_SUFFIXES, entry, is_image
-from napari_yoru_explain.sources.labels import read_classes, read_labels
-from napari_yoru_explain.sources.project import Project, condition_model
+from napari_yoru_explain.sources.frames import Decoding, Frames, OnProgress
+from napari_yoru_explain.sources.image_sets import (
+    open_data_set,
+    open_folder,
+    open_images,
+    project_images,
+)
+from napari_yoru_explain.sources.images import ImageFrames
+from napari_yoru_explain.sources.kinds import VIDEO_SUFFIXES, entry, images_in, is_image, is_yaml
+from napari_yoru_explain.sources.labels import read_labels
+from napari_yoru_explain.sources.project import Project, condition_model, is_condition_file
 from napari_yoru_explain.sources.table import DetectionTable
 from napari_yoru_explain.sources.video import VideoFrames
 from napari_yoru_explain.sources.yoru_csv import is_detection_file, read_detections
@@ -34,28 +39,40 @@ class Source:
 
 
 def open_frames(
-    path: str | os.PathLike[str], *, v_flip: bool = False, h_flip: bool = False
+    path: str | os.PathLike[str],
+    *,
+    v_flip: bool = False,
+    h_flip: bool = False,
+    follow_colour_tags: bool = False,
+    scale_to_8_bit: bool = False,
+    on_progress: OnProgress | None = None,
 ) -> Frames:
-    """A video, an image, a folder of images or a YORU project as a sequence of B,G,R frames."""
-    frames = _frames_at(Path(path).absolute())
+    """Open a video, images, a YORU project or a YOLO data set as a sequence of B,G,R frames.
+
+    The defaults give YORU's pixels; `Decoding` describes the two other ways. `on_progress` is told
+    the share that is done, if every frame has to be decoded first.
+    """
+    frames = _frames_at(Path(path).absolute(), on_progress)
     frames.flip = Flip(v_flip, h_flip)
-    return frames
+    return frames.decoded_as(Decoding(follow_colour_tags, scale_to_8_bit), on_progress)
 
 
-def _frames_at(path: Path) -> Frames:
+def _frames_at(path: Path, on_progress: OnProgress | None) -> Frames:
     if not path.exists():
         raise bad_data(f"{path} cannot be read: there is no such file or folder.")
     if path.name.lower() == "config.yaml":
         path = path.parent
     if path.is_file():
-        return ImageFrames(path, [path]) if is_image(path.name) else VideoFrames(path)
-    project = Project.at(path)
-    for folders in project.image_folders() if project else ():
-        if files := [file for folder in folders for file in images_in(folder)]:
-            return ImageFrames(path, files)
-    if project and (videos := project.videos()):
-        return VideoFrames(videos[0])
-    return ImageFrames(path, images_in(path))
+        if is_yaml(path.name):
+            return open_data_set(path)
+        return open_images(path, [path]) if is_image(path.name) else VideoFrames(path, on_progress)
+    if project := Project.at(path):
+        if files := project_images(project):
+            return open_images(path, files)
+        if videos := project.videos():
+            return VideoFrames(videos[0], on_progress)
+        return open_images(path, images_in(path))
+    return open_folder(path)
 
 
 def runs_folder(frames: Frames) -> Path:
@@ -66,46 +83,54 @@ def runs_folder(frames: Frames) -> Path:
     return (project.folder if project else frames.path.parent) / "runs"
 
 
-def open_source(path: Path, encoding: str = "utf-8", *, video: Path | None = None) -> Source:
+def open_source(
+    path: Path,
+    encoding: str = "utf-8",
+    *,
+    video: Path | None = None,
+    on_progress: OnProgress | None = None,
+) -> Source:
     """Also takes a detection file or a condition file, if its frames lie beside it.
 
     `video` picks another of the videos that the source at `path` offers.
     """
     path = path.absolute()
     if project := ExplainProject.at(path.parent if path.name == "project.json" else path):
-        return _from_explain_project(project, encoding, video)
+        return _from_explain_project(project, encoding, video, on_progress)
     path = video or path
-    if path.suffix.lower() == ".csv":
-        frames = open_frames(_frames_beside(path))
-        return replace(surroundings(frames), table=read_detections(path, frames, encoding))
-    is_condition = path.suffix.lower() in (".yaml", ".yml") and path.name.lower() != "config.yaml"
-    frames = open_frames(_frames_beside(path) if is_condition else path)
-    return with_table(surroundings(frames), encoding)
+    is_table = path.suffix.lower() == ".csv"
+    is_condition = is_yaml(path.name) and path.is_file() and is_condition_file(path)
+    place = _frames_beside(path) if is_table or is_condition else path
+    source = surroundings(open_frames(place, on_progress=on_progress), encoding)
+    if is_table:
+        return replace(source, table=read_detections(path, source.frames, encoding))
+    return with_table(source, encoding)
 
 
 def with_table(source: Source, encoding: str = "utf-8") -> Source:
     """With the frames' labels, or else YORU's result file for them."""
     frames = source.frames
-    if isinstance(frames, ImageFrames) and (names := _class_names(frames)) is not None:
-        labels = read_labels(frames, names)
-        if labels.labelled:
-            return replace(source, table=labels)
+    if isinstance(frames, ImageFrames) and (labels := read_labels(frames, encoding)) is not None:
+        return replace(source, table=labels)
     try:
         path = table_beside(frames)
         return replace(source, table=read_detections(path, frames, encoding) if path else None)
     except ExplainError as error:  # the frames are still of use
-        return replace(source, note=str(error))
+        return replace(source, note=f"{source.note} {error}".strip())
 
 
-def surroundings(frames: Frames) -> Source:
+def surroundings(frames: Frames, encoding: str = "utf-8") -> Source:
     if frames.path is None:
         return Source(frames)
-    project = Project.around(frames.path)
+    project, note = Project.around(frames.path), ""
     models = project.models() if project else sorted(frames.path.parent.glob("[!.]*.pt"))
-    if condition := entry(frames.path.parent, f"{_recording(frames.path)}.yaml"):
-        with suppress(ExplainError):
-            models = list(dict.fromkeys([condition_model(condition), *models]))
-    return Source(frames, None, models, project.videos() if project else [])
+    condition = entry(frames.path.parent, f"{_recording(frames.path)}.yaml")
+    try:
+        if condition and is_condition_file(condition):
+            models = list(dict.fromkeys([condition_model(condition, encoding), *models]))
+    except ExplainError as error:
+        note = str(error)
+    return Source(frames, None, models, project.videos() if project else [], note)
 
 
 def table_beside(frames: Frames) -> Path | None:
@@ -141,19 +166,12 @@ def _frames_beside(path: Path) -> Path:
     return video
 
 
-def _class_names(frames: ImageFrames) -> dict[int, str] | None:
-    """None if the images are not labelled ones."""
-    assert frames.path is not None
-    project = Project.at(frames.path)
-    configured = project.class_names() if project else None
-    classes = entry(frames.files[0].parent, "classes.txt")
-    return read_classes(classes) if classes else configured
-
-
-def _from_explain_project(project: ExplainProject, encoding: str, path: Path | None) -> Source:
+def _from_explain_project(
+    project: ExplainProject, encoding: str, path: Path | None, on_progress: OnProgress | None
+) -> Source:
     sources = project.sources()
     path = path or next(iter(sources))
-    frames = open_frames(path).flipped(flip_of(sources[path]))
+    frames = open_frames(path, on_progress=on_progress).flipped(flip_of(sources[path]))
     file = project.detection_file(sources[path])
     table = read_detections(file, frames, encoding) if file else project.events(sources[path])
     return Source(frames, table, project.models(), list(sources))

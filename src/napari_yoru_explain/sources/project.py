@@ -1,40 +1,21 @@
 """A YORU project folder. The paths in its config.yaml go stale, so only its layout is used."""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-import yaml
 
 from napari_yoru_explain.core.errors import ExplainError, bad_data, reading
 from napari_yoru_explain.core.files import relocate
-from napari_yoru_explain.sources.kinds import entry, is_video
+from napari_yoru_explain.sources.kinds import entry, is_video, is_yaml
+from napari_yoru_explain.sources.text_files import read_yaml
 
 LABELLED = "all_label_images"
 _OWN_KEYS = {"system_ver", "yaml_path", "YOLO_ver", "add_class_info_date"}
-_MAX_YAML_BYTES = 1_000_000
+_MODEL_KEY = re.compile(rb"yolo_model_path[\"']?\s*:")
+_BYTES_SEARCHED = 65_536
 _NO_VIDEOS_IN = {LABELLED, "train", "val", "runs"}
-
-
-def read_yaml(path: Path) -> dict[str, Any]:
-    """Every value stays text, so a class called `no` is not False, and no tag does anything."""
-    with reading(path, RecursionError):
-        if path.stat().st_size > _MAX_YAML_BYTES:
-            raise bad_data(f"{path} is larger than the limit of 1 MB for a YAML file.")
-        try:
-            content = yaml.load(path.read_text("utf-8-sig").expandtabs(2), yaml.BaseLoader)
-        except (yaml.YAMLError, ValueError, OverflowError) as error:
-            if isinstance(error, UnicodeError):
-                raise
-            mark = getattr(error, "problem_mark", None)
-            where = f", line {mark.line + 1}" if mark else ""
-            reason = getattr(error, "problem", None) or "it holds a character that YAML forbids"
-            raise bad_data(f"{path}{where} is not valid YAML: {reason}.") from error
-    if not isinstance(content, dict):
-        raise bad_data(f"{path} holds no settings.")
-    return content
 
 
 @dataclass(frozen=True)
@@ -57,24 +38,9 @@ class Project:
         """The project that a video or a folder of images lies in."""
         return next(filter(None, map(cls.at, [path, *path.parents[:4]])), None)
 
-    def class_names(self) -> dict[int, str]:
-        config = entry(self.folder, "config.yaml") or self.folder / "config.yaml"
-        names = read_yaml(config).get("names") or []
-        pairs = names.items() if isinstance(names, dict) else enumerate(names)
-        found = {
-            int(k): v
-            for k, v in pairs
-            if str(k).isdecimal() and len(str(k)) < 9 and isinstance(v, str)
-        }
-        if isinstance(names, str) or len(found) != len(names):
-            raise bad_data(f"{config}: names must list the classes, one to a line.")
-        return found
-
-    def image_folders(self) -> list[list[Path]]:
-        """Where its frames may be, in order of preference."""
-        labelled = entry(self.folder, LABELLED)
-        splits = [self.folder / split / "images" for split in ("train", "val")]
-        return [[labelled] if labelled else [], [folder for folder in splits if folder.is_dir()]]
+    @property
+    def config(self) -> Path:
+        return entry(self.folder, "config.yaml") or self.folder / "config.yaml"
 
     def models(self) -> list[Path]:
         """Trained weights: every `best` before any other, and the newest first."""
@@ -98,13 +64,14 @@ def _videos(folder: Path, depth: int) -> Iterator[Path]:
 
 
 def is_condition_file(path: Path) -> bool:
-    section = read_yaml(path).get("model")
-    return isinstance(section, dict) and "yolo_model_path" in section
+    """Tell by a key, which has the same bytes in every encoding that YORU reads."""
+    with reading(path), path.open("rb") as file:
+        return _MODEL_KEY.search(file.read(_BYTES_SEARCHED)) is not None
 
 
-def condition_model(path: Path) -> Path:
+def condition_model(path: Path, encoding: str = "utf-8") -> Path:
     """The model that a real-time condition file names."""
-    section = read_yaml(path).get("model")
+    section = read_yaml(path, encoding).get("model")
     written = section.get("yolo_model_path") if isinstance(section, dict) else None
     if not isinstance(written, str) or not written:
         raise bad_data(f"{path} is no real-time condition file: it has no model.yolo_model_path.")
@@ -114,6 +81,6 @@ def condition_model(path: Path) -> Path:
     return model
 
 
-def model_file(path: Path) -> Path:
+def model_file(path: Path, encoding: str = "utf-8") -> Path:
     """The path itself, unless it is a condition file."""
-    return condition_model(path) if path.suffix.lower() in (".yaml", ".yml") else path
+    return condition_model(path, encoding) if is_yaml(path.name) else path

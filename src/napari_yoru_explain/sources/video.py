@@ -1,139 +1,114 @@
 """A video as frames, where frame i is the i-th that decodes, in whatever order they are read."""
 
-import itertools
 import threading
-from collections import OrderedDict
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
 import av
 import numpy as np
+from av.video.reformatter import VideoReformatter
 
-from napari_yoru_explain.core.errors import ExplainError, bad_data, reading
-from napari_yoru_explain.core.frames import Flip, Frame, check_frame_shape, shape_of
-from napari_yoru_explain.sources.frames import Frames
-from napari_yoru_explain.sources.video_index import (
-    VideoIndex,
-    decode,
-    index_video,
-    key_of,
-    open_video,
-    stored_packets,
-)
+from napari_yoru_explain.core.errors import reading
+from napari_yoru_explain.core.frames import Flip, Frame, check_frame_shape
+from napari_yoru_explain.sources.frames import Decoding, Frames, OnProgress
+from napari_yoru_explain.sources.video_decoder import VideoDecoder
+from napari_yoru_explain.sources.video_index import VideoIndex, index_video
 
-# Frames decoded on the way are kept, so that stepping backwards does not decode them again.
 _CACHE_BYTES = 100e6
 _TWIN_CACHE_BYTES = 20e6
-_CACHE_FRAMES = 300
+_UNSPECIFIED = 0  # FFmpeg's number for a place of the colour samples that is not known
 
 
 class VideoFrames(Frames):
     kind = "video"
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, on_progress: OnProgress | None = None) -> None:
         self.path, self.name = path, path.name
         with reading(path, av.FFmpegError):
-            self._index = index_video(path)
-        self._decoder = _Decoder(path, self._index, _CACHE_BYTES)
-        self.shape = shape_of(self.read(0))
-        check_frame_shape(self.shape, path)
-        self._drop_cut_off_frames()
-        seconds = self._index.times[-1]
-        self.fps = float((len(self) - 1) / seconds) if seconds > 0 else None
-
-    def _drop_cut_off_frames(self) -> None:
-        """A recording that crashed ends in a partial packet, which may not decode."""
-        if self._index.cut_off:
+            self._index = index_video(path, on_progress)
+            self._start_reading(_CACHE_BYTES)
             try:
-                self.read(last := int(self._index.packets.argmax()))
-            except ExplainError:
-                self._index = self._index.without(last)
-                self.rest()
+                first = self._decoder.frame(0)
+                codec = self._decoder.container.streams.video[0].codec_context
+                self._container_rotates = "display_matrix" in codec.coded_side_data
+            finally:
+                self.close()
+        self._size, self._rotation = (first.width, first.height), first.rotation
+        self._set_decoding(Decoding())
+        check_frame_shape(self.shape, path)
+        self.note = _note(self._index)
+        timed = np.flatnonzero(self._index.times > 0)
+        self.fps = float(timed[-1] / self._index.times[timed[-1]]) if len(timed) else None
+
+    def _start_reading(self, cache_bytes: float) -> None:
+        self._decoder = VideoDecoder(self._index, cache_bytes)
+        self._converter = VideoReformatter()
+        self._lock = threading.Lock()
+
+    def _set_decoding(self, decoding: Decoding, on_progress: OnProgress | None = None) -> None:
+        self.decoding = decoding
+        # OpenCV 4.10 heeds only the container's rotation, and only by right angles.
+        is_heeded = self._container_rotates and self._rotation % 90 == 0
+        self._turns = round(self._rotation / 90) if is_heeded or decoding.follow_colour_tags else 0
+        width, height = self._size
+        self.shape = (width, height) if self._turns % 2 else (height, width)
 
     def __len__(self) -> int:
-        return len(self._index.packets)
+        return len(self._index)
 
     def read(self, index: int) -> Frame:
-        decoder = self._decoder
-        with decoder.lock, reading(decoder.path, av.FFmpegError):
-            decoded = decoder.frame(index)
-            converted = decoder.converter.reformat(decoded, format="bgr24", interpolation="BICUBIC")
-        upright = np.rot90(converted.to_ndarray(), round(decoded.rotation / 90))
-        return upright.astype(np.uint8, order="C")
+        with self._lock, reading(self._index.path, av.FFmpegError):
+            decoded = self._decoder.frame(index)
+            colours = {} if self.decoding.follow_colour_tags else _ignore_tags(decoded)
+            converted = self._converter.reformat(
+                decoded, *self._size, "bgr24", interpolation="BICUBIC", **colours
+            )
+        return np.rot90(converted.to_ndarray(), self._turns).astype(np.uint8, order="C")
 
     def flipped(self, flip: Flip) -> Self:
         twin = super().flipped(flip)
-        twin._decoder = _Decoder(self._decoder.path, self._index, _TWIN_CACHE_BYTES)
+        twin._start_reading(_TWIN_CACHE_BYTES)
         return twin
 
-    def rest(self) -> None:
-        self._decoder = _Decoder(self._decoder.path, self._index, self._decoder.cache_bytes)
+    def close(self) -> None:
+        with self._lock:
+            self._decoder.close()
 
     def timestamp_ms(self, index: int) -> float | None:
         seconds = float(self._index.times[index])
         return 1000 * seconds if seconds >= 0 else None
 
 
-class _Decoder:
-    def __init__(self, path: Path, index: VideoIndex, cache_bytes: float) -> None:
-        self.path, self.index, self.cache_bytes = path, index, cache_bytes
-        self.lock = threading.Lock()
-        self.converter = av.video.reformatter.VideoReformatter()
-        self.container: Any = None
-        self.frames: Iterator[tuple[int, Any]] = iter(())
-        self.position = -1
-        """The frame that comes next."""
-        self.cache: OrderedDict[int, Any] = OrderedDict()
+def _ignore_tags(decoded: Any) -> dict[str, Any]:
+    """Prepare a frame, and give the options, for converting it as OpenCV 4.10 does.
 
-    def frame(self, wanted: int) -> Any:
-        if wanted in self.cache:
-            return self.cache[wanted]
-        keyframes = self.index.keyframes
-        start = int(keyframes[np.searchsorted(keyframes, wanted, "right") - 1])
-        if not start <= self.position <= wanted:
-            self.frames = self._from(start)
-        self.position = -1
-        for number, frame in self.frames:
-            self.cache[number] = frame
-            self.cache.move_to_end(number)
-            room = self.cache_bytes / sum(plane.buffer_size for plane in frame.planes)
-            while len(self.cache) > max(min(room, _CACHE_FRAMES), 1):
-                self.cache.popitem(last=False)
-            if number == wanted:
-                self.position = wanted + 1
-                return frame
-        raise bad_data(f"{self.path} is damaged: frame {wanted} cannot be found in it.")
+    That is with the BT.601 matrix, and with the range that the pixel format implies.
+    """
+    decoded.chroma_location = _UNSPECIFIED
+    is_full_range = decoded.format.name.startswith(("yuvj", "gray", "ya"))
+    return {
+        "src_colorspace": "ITU601",
+        "dst_colorspace": "ITU601",
+        "src_color_range": "JPEG" if is_full_range else "MPEG",
+    }
 
-    def _from(self, start: int) -> Iterator[tuple[int, Any]]:
-        """Numbered frames from a keyframe on. They end at one that the index does not expect."""
-        expected = self.index.packets
-        packets = self._packets_from(int(expected[start]) if start else 0)
-        # In an open group of pictures, frames that need the group before come out first.
-        frames = itertools.dropwhile(
-            lambda f: f.pts != expected[start], decode(self.container, packets)
+
+def _note(index: VideoIndex) -> str:
+    name, survey, sentences = index.path.name, index.survey, []
+    if survey is not None and survey.is_resized.any():
+        sentences.append(
+            f"{name} changes its size at frame {survey.is_resized.argmax()}. Frames of another "
+            "size are scaled to the first, and YORU's pixels differ there."
         )
-        for number, frame in zip(range(start, len(expected)), frames, strict=False):
-            if frame.pts != expected[number]:
-                return
-            yield number, frame
-
-    def _packets_from(self, first: int) -> Iterator[tuple[int, Any]]:
-        """Seek, and go by where that really landed. Failing that, read from the beginning."""
-        self.container = self.container or open_video(self.path)
-        for earlier in (0, 1, 30, 300):
-            time = self.index.seek_times[first - earlier] if earlier < first else np.nan
-            if np.isnan(time):
-                break
-            try:
-                self.container.seek(int(time), stream=self.container.streams.video[0])
-            except av.FFmpegError:
-                break
-            packets = stored_packets(self.container)
-            landing = next((p for p in packets if key_of(p) in self.index.numbers), None)
-            if landing is not None and (number := self.index.numbers[key_of(landing)]) <= first:
-                numbered = enumerate(itertools.chain([landing], packets), number)
-                return itertools.islice(numbered, first - number, None)
-        self.container.close()
-        self.container = open_video(self.path)
-        return itertools.islice(enumerate(stored_packets(self.container)), first, None)
+    if survey is not None and survey.is_damaged.any():
+        sentences.append(
+            f"{name} is damaged near frame {survey.is_damaged.argmax()}. Only frames that decode "
+            "are counted; YORU may see other pixels there, or stop reading."
+        )
+    timed = np.flatnonzero(index.times >= 0)
+    if len(timed) and timed[-1] + 2 < len(index):
+        sentences.append(
+            f"The clock of {name} jumps after frame {timed[-1]}, as it does between joined clips, "
+            "so later frames have no time."
+        )
+    return " ".join(sentences)

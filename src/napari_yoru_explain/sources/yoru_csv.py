@@ -80,16 +80,12 @@ def _frames_by_name(sheet: Sheet, frames: Frames | None) -> list[int]:
         raise bad_data(f"{sheet.path} names image files: open it with their folder.")
     stems: dict[str, list[int]] = {}
     for index in range(len(frames)):
-        stems.setdefault(_image_name(frames, index), []).append(index)
+        stems.setdefault(frames.stem_of(index), []).append(index)
     # A spreadsheet turns the name 007 into the number 7.
     numeric = {stem.lstrip("0") or "0": found for stem, found in stems.items() if stem.isdigit()}
     found = [stems.get(name) or numeric.get(name, [-1]) for name in sheet.texts("file_name")]
     sheet.refuse("file_name", [len(one) > 1 for one in found], "the name of just one image")
     return [one[0] for one in found]
-
-
-def _image_name(frames: Frames, index: int) -> str:
-    return Path(frames.file_of(index) or "").stem
 
 
 def _frames_by_time(sheet: Sheet, times: Floats, encoding: str) -> tuple[Floats, str]:
@@ -133,7 +129,7 @@ def write_detections(
         for frame, one in found:
             shape = one.obb or (*one.box.centre, *one.box.size, 0.0)
             track = [NO_TRACK if one.track_id is None else one.track_id] * tracked
-            place = _image_name(images, frame) if images else frame
+            place = images.stem_of(frame) if images else frame
             yield [place, *one.box, *shape, one.confidence, one.class_id, one.class_name, *track]
 
     count = 0

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_yoru_explain.core.errors import ExplainError
-from napari_yoru_explain.sources.kinds import entry, is_image, is_run, is_video
+from napari_yoru_explain.sources.kinds import entry, is_image, is_run, is_video, is_yaml
 
 Paths = str | os.PathLike[str] | Sequence[str]
 
@@ -35,15 +35,20 @@ def _is_ours(path: Path) -> bool:
         if is_run(path) or _is_project(path):
             return True
         with os.scandir(path) as entries:
-            return any(is_image(one.name) for one in entries)
+            if any(is_image(one.name) for one in entries):
+                return True
+        return _is_data_set(path)
     if name == "manifest.json":
         return is_run(path.parent)
-    if name in ("config.yaml", "project.json"):
+    if name == "project.json":
         return _is_project(path.parent)
-    if name.endswith((".yaml", ".yml")):
+    if name == "config.yaml":
+        return _is_project(path.parent) or _is_data_set(path.parent)
+    if is_yaml(name):
+        from napari_yoru_explain.sources.data_set import DataSet
         from napari_yoru_explain.sources.project import is_condition_file
 
-        return is_condition_file(path)
+        return is_condition_file(path) or DataSet.read(path) is not None
     if name.endswith(".csv"):
         from napari_yoru_explain.sources.yoru_csv import is_detection_file
 
@@ -52,7 +57,16 @@ def _is_ours(path: Path) -> bool:
         from napari_yoru_explain.runs.stacks import is_stack
 
         return is_stack(path)
+    if name.endswith(".ts"):  # TypeScript and Qt's translations have this suffix too
+        with path.open("rb") as file:
+            return b"\0" in file.read(4096)
     return is_video(name)
+
+
+def _is_data_set(folder: Path) -> bool:
+    from napari_yoru_explain.sources.data_set import is_data_set
+
+    return is_data_set(folder)
 
 
 def _is_project(folder: Path) -> bool:

@@ -123,7 +123,7 @@ class Session:
         kept = self._frames
         if kept is None or kept[0] != (scene, scene.flip):
             if kept is not None:
-                kept[1].rest()
+                kept[1].close()
             kept = self._frames = (scene, scene.flip), scene.frames.flipped(scene.flip)
         return kept[1]
 
@@ -173,7 +173,7 @@ class Session:
 
         model.warm_up(frames[0])
         compared = None if file is None else agreement(model.get(), frames, file)
-        frames.rest()
+        frames.close()
         give_back_memory()
         return compared
 

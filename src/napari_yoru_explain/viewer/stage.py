@@ -110,7 +110,7 @@ class Stage:
             return
         if self.scene is not None:
             self.scene.changed.disconnect(self.draw)
-            self.scene.frames.rest()
+            self.scene.frames.close()
         self.scene = scene
         if scene is not None:
             scene.changed.connect(self.draw)
