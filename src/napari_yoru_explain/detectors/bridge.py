@@ -16,6 +16,7 @@ import torch
 
 from napari_yoru_explain.core.errors import ErrorCode, ExplainError, cause
 from napari_yoru_explain.core.frames import Frame
+from napari_yoru_explain.core.settings import DetectorOptions
 from napari_yoru_explain.detectors.base import ModelInfo
 from napari_yoru_explain.detectors.black_box import BlackBox
 from napari_yoru_explain.detectors.checkpoint import class_names
@@ -23,6 +24,10 @@ from napari_yoru_explain.detectors.checkpoint import class_names
 LOAD_SECONDS = 300.0
 FRAME_SECONDS = 120.0
 _LIBRARIES = ("torch", "torchvision", "ultralytics", "onnxruntime", "cv2")
+
+
+class YoruCannotLoad(ExplainError):
+    """YORU started, but has no way to run this model."""
 
 
 class Yoru:
@@ -39,12 +44,24 @@ class Yoru:
         return f"YORU {self.hello['entry']} in {self.info.options.yoru_dir}"
 
     @property
+    def device(self) -> str:
+        """Where it really runs, which need not be where it was asked to."""
+        device = self.hello["device"] or "unknown"
+        return {"cuda": "cuda:0", "mps:0": "mps"}.get(device, device)
+
+    @property
+    def options(self) -> DetectorOptions:
+        """The options, with the thresholds that it really uses."""
+        conf, nms_iou = self.hello["thresholds"]
+        return self.info.options.but(conf=conf, nms_iou=nms_iou)
+
+    @property
     def same_software(self) -> bool:
         """Whether the device, and every library that both sides loaded, are the same."""
         theirs = self.hello["versions"]
         shared = [name for name in theirs if name in sys.modules]
         same = all(theirs[name] == sys.modules[name].__version__ for name in shared)
-        return bool(shared) and same and self.hello["device"] == self.info.device
+        return bool(shared) and same and self.device == self.info.device
 
     def _start(self) -> None:
         options = self.info.options
@@ -71,14 +88,21 @@ class Yoru:
         self._stop = weakref.finalize(self, _stop, self.process, self.output)
         request = {
             "model": str(self.info.path),
+            "backend": self.info.backend,
             "conf": options.conf,
             "iou": options.nms_iou,
             "device": self.info.device,
-            "rgb_input": options.rgb_input and self.info.backend in ("yolov5", "black_box"),
+            "rgb_input": options.rgb_input and self.info.backend == "yolov5",
             "threads": torch.get_num_threads(),
             "libraries": _LIBRARIES,
         }
         self.hello = self._ask(request, b"", LOAD_SECONDS)
+        if "refusal" in self.hello:
+            self.close()
+            reason = cause(Exception(self.hello["refusal"]))
+            raise YoruCannotLoad(
+                ErrorCode.MODEL_LOAD_FAILED, f"{self.name} cannot load this model ({reason})."
+            )
 
     def __call__(self, frame: Frame) -> Any:
         if self.process is None:
@@ -127,14 +151,16 @@ def _stop(process: "subprocess.Popen[bytes]", output: IO[bytes]) -> None:
             stream.close()
 
 
-def yoru_black_box(info: ModelInfo) -> BlackBox:
-    yoru = Yoru(info)
+def yoru_black_box(info: ModelInfo, backend: str = "") -> BlackBox:
+    """`backend` is YORU's name for the code that runs this model."""
+    yoru = Yoru(replace(info, backend=backend))
     described = replace(
         info,
         family=f"YORU {yoru.hello['entry']} as a black box",
         class_names=class_names(yoru.hello["names"]),
         channel_order="BGR",
-        device=yoru.hello["device"] or "unknown",
+        options=yoru.options,
+        device=yoru.device,
         precision="unknown",
     )
     return BlackBox(described, yoru)

@@ -8,6 +8,7 @@ evaluate strings from their configuration. So every pickled object is first read
 import re
 import threading
 import zipfile
+from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,9 @@ _EXPECTED = re.compile(
     r"|torchvision\.transforms)(\.\w+)*\.[A-Zv]\w+"
     r"|pathlib(\._local)?\.\w*Path|argparse\.Namespace|types\.SimpleNamespace|builtins\.getattr"
     r"|numpy\.(dtype|ndarray|_?core\.multiarray\.(scalar|_reconstruct))"
+    r"|dill\._dill\.(_load_type|_create_(array|dtypemeta|namedtuple)|_get_attr|_import_module)"
 )
+_DILL_TYPE = "dill._dill._load_type"
 _ALLOW_LIST_LOCK = threading.Lock()
 
 Resolver = Callable[[str], type[nn.Module] | None]
@@ -41,6 +44,17 @@ class Shell:
 
     def __setstate__(self, state: Any) -> None:
         self.state = state
+
+
+class _BuiltIn(Shell):
+    """Stands for an object of one of Python's own types, such as a bound method."""
+
+    name = "a built-in object"
+
+
+def _dill_type(name: str) -> type:
+    """Stand in for the function through which dill names Python's own types."""
+    return {"set": set, "OrderedDictType": OrderedDict}.get(name, _BuiltIn)
 
 
 def unsupported(path: Path, reason: str) -> ExplainError:
@@ -63,8 +77,9 @@ def read_checkpoint(path: Path) -> Any:
             names = sorted(serialization.get_unsafe_globals_in_checkpoint(path))
             if foreign := [name for name in names if not _EXPECTED.fullmatch(name)]:
                 raise unsupported(path, f"it calls for {foreign[0]}, and no file may run code")
-            shells: list[Any] = [(type("Shell", (Shell,), {"name": n}), n) for n in names]
-            serialization.add_safe_globals(shells)
+            shells: dict[str, Any] = {n: type("Shell", (Shell,), {"name": n}) for n in names}
+            shells |= {_DILL_TYPE: _dill_type, "dill's built-in types": _BuiltIn}
+            serialization.add_safe_globals([(shell, name) for name, shell in shells.items()])
             with path.open("rb") as file:
                 return torch.load(file, map_location="cpu", weights_only=True)
         except ExplainError:
@@ -87,6 +102,24 @@ def network_class(checkpoint: Any) -> str:
     """The name that a YOLO checkpoint's network was pickled under; empty for other files."""
     network = saved_network(checkpoint)
     return network.name if network else ""
+
+
+def backend_of(checkpoint: Any) -> str:
+    """Give YORU's name for the code that runs a checkpoint. None stands for an ONNX model."""
+    name = network_class(checkpoint)
+    if not name:
+        return "onnx" if checkpoint is None else "torchvision"
+    if name.startswith("models."):
+        return "yolov5"
+    return "rtdetr" if "RTDETR" in name else "ultralytics"
+
+
+def refuse_other_channels(network: Any, path: Path) -> None:
+    first = next(one for one in network.modules() if isinstance(one, nn.Conv2d))
+    is_focus = type(network.model[0]).__name__ == "Focus"  # it stacks four pixels first
+    channels = first.in_channels // (4 if is_focus else 1)
+    if channels != 3:
+        raise unsupported(path, f"it was not trained on three colour channels, but on {channels}")
 
 
 def build_module(shell: Shell, resolve: Resolver, path: Path) -> Any:

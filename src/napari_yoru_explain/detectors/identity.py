@@ -2,21 +2,21 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from napari_yoru_explain.core.detections import Detection
-from napari_yoru_explain.core.frames import Frame
+from napari_yoru_explain.core.frames import Frame, as_frame
 from napari_yoru_explain.detectors import black_box
-from napari_yoru_explain.detectors.base import Detector
-from napari_yoru_explain.detectors.bridge import Yoru
+from napari_yoru_explain.detectors.base import Detector, Prediction
+from napari_yoru_explain.detectors.bridge import Yoru, YoruCannotLoad
 
 # Between library versions or devices. fp16 on CUDA moves a score by up to 3e-3, and ultralytics
 # versions scale boxes back in ways that differ by up to a pixel of the network's input.
 SCORE_TOLERANCE = 5e-3
-BOX_TOLERANCE = 1 / 400  # of the frame's longer side
+BOX_TOLERANCE = 1.6  # pixels of the network's input
 
 
 @dataclass(frozen=True)
@@ -31,39 +31,62 @@ class IdentityCheck:
     score_tolerance: float | None = None
     box_tolerance: float | None = None
     n_detections: int | None = None
+    device: str | None = None
+    """Where YORU ran the model."""
 
 
 def check_identity(detector: Detector, frame: Frame) -> IdentityCheck:
     info = detector.info
     if info.backend == black_box.BACKEND:
         return IdentityCheck("not_applicable", "A black box is the detector itself.")
-    ours, floor, tolerances = detector.detect(frame), info.options.conf, (0.0, 0.0)
-    advice = ""
+    prediction = detector.predict([as_frame(frame)])[0]
     if info.options.yoru_python is not None:
+        return _against_yoru(prediction, frame)
+    if (library := detector.library_detections(frame)) is not None:
+        return _compare(prediction.detections, *library, info.options.conf, (0.0, 0.0))
+    return IdentityCheck(
+        "skipped",
+        f"{info.family} has no predictor to compare with but YORU's, and none is named.",
+    )
+
+
+def _against_yoru(prediction: Prediction, frame: Frame) -> IdentityCheck:
+    info, tolerances = prediction.info, (0.0, 0.0)
+    try:
         with closing(Yoru(info)) as yoru:
-            against, theirs = yoru.name, black_box.as_detections(yoru(frame), info)
-        if not yoru.same_software:
-            tolerances = SCORE_TOLERANCE, BOX_TOLERANCE * max(frame.shape)
-        if yoru.hello["entry"] == "2.0.0b1":  # its thresholds are fixed
-            floor = max(floor, 0.5 if info.backend == "torchvision" else 0.25)
-            advice = " That version runs ultralytics models with an NMS IoU of 0.7."
-    elif (library := detector.library_detections(frame)) is not None:
-        against, theirs = library
-    else:
-        return IdentityCheck(
-            "skipped",
-            f"{info.family} has no predictor to compare with but YORU's, and none is named.",
-        )
-    if not ours and not theirs:
-        return IdentityCheck(
-            "skipped", "Neither side detects anything on the first frame.", against
-        )
+            theirs = black_box.as_detections(yoru(frame), info)
+    except YoruCannotLoad as error:
+        return IdentityCheck("skipped", str(error))
+    if not yoru.same_software:
+        tolerances = SCORE_TOLERANCE, BOX_TOLERANCE / min(prediction.letterbox.gain)
+    used = yoru.options
+    check = _compare(prediction.detections, yoru.name, theirs, used.conf, tolerances)
+    sentences = [check.message]
+    if used.conf > info.options.conf:
+        sentences.append(f"That version reports only confidences above {used.conf:g}.")
+    if used.nms_iou != info.options.nms_iou and check.status == "failed":
+        sentences.append(f"That version runs this model with an NMS IoU of {used.nms_iou:g}.")
+    return replace(check, message=" ".join(sentences), device=yoru.device)
+
+
+def _compare(
+    ours: Sequence[Detection],
+    against: str,
+    theirs: Sequence[Detection],
+    floor: float,
+    tolerances: tuple[float, float],
+) -> IdentityCheck:
+    """Compare the detections from the confidence `floor` up, with tolerances for score and box."""
     ours = [one for one in ours if one.confidence >= floor]
     gaps, unpaired = _pair(ours, theirs)
     # With a tolerance, a detection at the threshold may be on one side only.
     unpaired = [
         one for one in unpaired if not tolerances[0] or one.confidence > floor + tolerances[0]
     ]
+    if not gaps and not unpaired:
+        return IdentityCheck(
+            "skipped", "Neither side detects anything to compare on the first frame.", against
+        )
     score_gap, box_gap = np.max([*gaps, (0, 0)], 0).tolist()
     passed = not unpaired and score_gap <= tolerances[0] and box_gap <= tolerances[1]
     exact = len(ours) == len(theirs) == len(gaps) and score_gap == box_gap == 0
@@ -75,7 +98,7 @@ def check_identity(detector: Detector, frame: Frame) -> IdentityCheck:
                 f"{len(ours)} against {len(theirs)}, and {unpaired[0].label} is on one side only"
             )
         verdict = "agree, within the tolerance, with" if passed else "differ from"
-        message = f"The detections {verdict} those of {against}: {detail}.{advice * (not passed)}"
+        message = f"The detections {verdict} those of {against}: {detail}."
     status: Literal["passed", "failed"] = "passed" if passed else "failed"
     gap = max(score_gap, box_gap) if gaps else None
     return IdentityCheck(

@@ -2,11 +2,13 @@
 
 import os
 import pkgutil
+import traceback
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from napari_yoru_explain.core.environment import keep_triton_from_crashing
@@ -21,10 +23,14 @@ from napari_yoru_explain.core.settings import DetectorOptions
 from napari_yoru_explain.detectors import black_box, families
 from napari_yoru_explain.detectors.base import Detector, ModelInfo
 from napari_yoru_explain.detectors.checkpoint import (
+    backend_of,
     damaged,
     read_checkpoint,
+    saved_network,
     unsupported,
 )
+
+_TRIAL_FRAME = (40, 160, 3)  # a flat frame makes a small input
 
 
 def load_detector(
@@ -52,6 +58,12 @@ def load_detector(
     except Exception as error:
         if (known := as_explain_error(error)).code is not ErrorCode.INTERNAL_ERROR:
             raise known from error.__cause__
+        if layer := _failing_layer(error):
+            raise unsupported(
+                path,
+                f"its layer {layer} is not the known one of that name, so it may come from a "
+                f"modified YOLO ({cause(error)})",
+            ) from error
         raise damaged(path, f"its network is damaged or unknown ({cause(error)})") from error
 
 
@@ -63,13 +75,24 @@ def _load(path: Path, info: ModelInfo) -> Detector:
     if info.options.black_box:
         from napari_yoru_explain.detectors.bridge import yoru_black_box
 
-        return yoru_black_box(info)
+        return yoru_black_box(info, backend_of(checkpoint))
     for family in pkgutil.iter_modules(families.__path__):
         module = import_module(f"{families.__name__}.{family.name}")
         detector: Detector | None = module.load(info, checkpoint)
-        if detector is not None:
-            return detector
+        if detector is None:
+            continue
+        if saved_network(checkpoint):  # a known name does not make a layer the known layer
+            detector.detect(np.zeros(_TRIAL_FRAME, np.uint8))
+        return detector
     raise unsupported(path, "it holds no YOLOv5, ultralytics or YORU torchvision detector")
+
+
+def _failing_layer(error: Exception) -> str:
+    """Name the innermost of a YOLO's layers that was at work when the error arose."""
+    owners = (frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__))
+    kinds = [type(one) for one in owners if isinstance(one, torch.nn.Module)]
+    layers = [kind for kind in kinds if kind.__module__.startswith("ultralytics.nn.modules")]
+    return layers[-1].__name__ if layers else ""
 
 
 def choose_device(wanted: str) -> str:

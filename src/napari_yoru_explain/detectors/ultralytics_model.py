@@ -19,6 +19,7 @@ from napari_yoru_explain.detectors.base import Detector, ModelInfo
 from napari_yoru_explain.detectors.checkpoint import (
     build_module,
     read_checkpoint,
+    refuse_other_channels,
     saved_network,
     unsupported,
 )
@@ -59,8 +60,7 @@ def build_network(checkpoint: Any, info: ModelInfo) -> Any:
     for layer in network.modules():
         if isinstance(layer, nn.Upsample):
             layer.recompute_scale_factor = None
-    if network.yaml.get("channels", 3) != 3:
-        raise unsupported(info.path, "it was not trained on three colour channels")
+    refuse_other_channels(network, info.path)
     return network
 
 

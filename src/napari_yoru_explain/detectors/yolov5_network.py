@@ -10,7 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from napari_yoru_explain.detectors import offline  # noqa: F401
-from napari_yoru_explain.detectors.checkpoint import Shell, build_module, unsupported
+from napari_yoru_explain.detectors.checkpoint import (
+    Shell,
+    build_module,
+    refuse_other_channels,
+    unsupported,
+)
 
 # isort: split
 from ultralytics.nn import modules
@@ -62,6 +67,7 @@ def build_network(shell: Shell, path: Path) -> Any:
     classes |= {"models.yolo.Detect": Detect}
     classes |= dict.fromkeys(("models.yolo.DetectionModel", "models.yolo.Model"), nn.Module)
     network = build_module(shell, classes.get, path)
+    refuse_other_channels(network, path)
     for block in list(network.modules()):
         if isinstance(block, modules.Conv) and hasattr(block, "bn"):
             _fold_batch_norm(block)
