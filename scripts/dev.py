@@ -18,12 +18,22 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 HOME = ROOT / ".venv"
 PROGRAMS = HOME / ("Scripts" if os.name == "nt" else "bin")
+PIP = (PROGRAMS / "python", "-m", "pip")
 HAS_SCREEN = sys.platform != "linux" or any(map(os.getenv, ("DISPLAY", "WAYLAND_DISPLAY")))
-QT_PACKAGES = (
-    "fonts-dejavu-core libdbus-1-3 libegl1 libfontconfig1 libgl1 libgl1-mesa-dri libglx-mesa0 "
-    "libxcb-cursor0 libxcb-icccm4 libxcb-image0 libxcb-keysyms1 libxcb-randr0 libxcb-render-util0 "
-    "libxcb-shape0 libxcb-xinerama0 libxkbcommon-x11-0"
-)
+QT_PACKAGES = [
+    *("fonts-dejavu-core", "libdbus-1-3", "libegl1", "libfontconfig1", "libgl1", "libgl1-mesa-dri"),
+    *("libglx-mesa0", "libxcb-cursor0", "libxcb-icccm4", "libxcb-image0", "libxcb-keysyms1"),
+    *("libxcb-randr0", "libxcb-render-util0", "libxcb-shape0", "libxcb-xinerama0"),
+    "libxkbcommon-x11-0",
+]
+SCREEN_PACKAGES = ["xvfb", "xauth"]
+VIRTUAL_SCREEN = ["xvfb-run", "-a", "-s", "-screen 0 1366x768x24"]
+SCREEN = [] if HAS_SCREEN else VIRTUAL_SCREEN
+TEST_PACKAGES = QT_PACKAGES + ([] if HAS_SCREEN else SCREEN_PACKAGES)
+# The tests compare frames with those of YORU's OpenCV, which lies apart from the installed one.
+# YORU pins 4.10.0.82; this build of the same version also imports beside NumPy 2.
+YORU_OPENCV = "opencv-python-headless==4.10.0.84"
+YORU_OPENCV_FOLDER = "yoru-opencv"
 
 
 def call(*words: object) -> None:
@@ -32,16 +42,38 @@ def call(*words: object) -> None:
 
 
 def install_python_packages() -> None:
-    """Again only when pyproject.toml has changed."""
+    """Install again only when pyproject.toml has changed, or an NVIDIA driver has come."""
     stamp = HOME / "installed"
-    wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()
+    has_driver = shutil.which("nvidia-smi") is not None
+    wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest() + f" {has_driver}"
     if stamp.exists() and stamp.read_text() == wanted:
         return
     print("Installing into .venv; the first time takes a few minutes.", flush=True)
     if not PROGRAMS.exists():
         venv.create(HOME, with_pip=True, symlinks=os.name != "nt")
-    call(PROGRAMS / "python", "-m", "pip", "install", "-qq", "--no-compile", "-e", ".[qt,dev]")
-    stamp.write_text(wanted)
+    call(*PIP, "install", "-qq", "--no-compile", "-e", ".[qt,dev]")
+    if not has_driver or install_cuda_build():
+        stamp.write_text(wanted)
+
+
+def install_cuda_build() -> bool:
+    """Replace a torch without CUDA, which is what pip gives Windows. Tell whether all is well."""
+    question = (
+        "from napari_yoru_explain.detectors.devices import missing_cuda_build;"
+        "print(*missing_cuda_build())"
+    )
+    arguments = subprocess.check_output([PROGRAMS / "python", "-c", question], text=True).split()
+    if not arguments:
+        return True
+    print("There is an NVIDIA driver: installing torch's CUDA build, some gigabytes.", flush=True)
+    if failed := subprocess.call([*PIP, *arguments]):
+        print("That failed, so the CPU is used for now.", flush=True)
+    return not failed
+
+
+def install_yoru_opencv() -> None:
+    if not (folder := HOME / YORU_OPENCV_FOLDER).exists():
+        call(*PIP, "install", "-qq", "--no-deps", "--target", folder, YORU_OPENCV)
 
 
 def install_system_packages(names: list[str]) -> None:
@@ -65,17 +97,17 @@ def set_up(*system_packages: str) -> None:
 
 
 def demo(*words: str) -> None:
-    set_up(*QT_PACKAGES.split())
+    set_up(*QT_PACKAGES)
     if not HAS_SCREEN:
         print("There is no screen, so the demo only writes its run folder.", flush=True)
     call(PROGRAMS / "napari-yoru-explain", "demo", *["--no-viewer"] * (not HAS_SCREEN), *words)
 
 
 def test(*words: str) -> None:
-    set_up(*QT_PACKAGES.split(), *["xvfb", "xauth"] * (not HAS_SCREEN))
-    screen = [] if HAS_SCREEN else ["xvfb-run", "-a", "-s", "-screen 0 1366x768x24"]
+    set_up(*TEST_PACKAGES)
+    install_yoru_opencv()
     os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # two test processes share the cores
-    call(*screen, PROGRAMS / "python", "-m", "pytest", "-n", "2", "--dist", "loadfile", *words)
+    call(*SCREEN, PROGRAMS / "python", "-m", "pytest", "-n", "2", "--dist", "loadfile", *words)
 
 
 def lint() -> None:

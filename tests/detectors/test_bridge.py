@@ -4,12 +4,14 @@ import json
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from napari_yoru_explain import ExplainError, load_detector, occlusion
 from napari_yoru_explain.core.settings import DetectorOptions
 from napari_yoru_explain.detectors import bridge
 from napari_yoru_explain.detectors.identity import check_identity
+from napari_yoru_explain.detectors.letterbox import Letterbox
 from napari_yoru_explain.sample.video import MODEL
 from tests.support.command import QUICK, call
 from tests.support.toys import BLACK, Toy, two_squares
@@ -38,18 +40,18 @@ ENTRIES = {
 }
 
 
-def stand_in(folder, entry="b2", trouble="pass", shift=0):
+def stand_in(folder, entry="b2", trouble="pass", shift=0, loading="pass"):
     name, signature = ENTRIES[entry]
     (folder / name).parent.mkdir(parents=True)
     code = MODEL_CODE.replace("TROUBLE", trouble).replace("SHIFT", str(shift))
-    (folder / name).write_text(f"{code}def {signature}:\n    return Model()\n")
+    (folder / name).write_text(f"{code}def {signature}:\n    {loading}\n    return Model()\n")
     return {"yoru_python": sys.executable, "yoru_dir": folder}
 
 
-def checked(installation):
-    toy = Toy()
-    toy.info = replace(toy.info, options=DetectorOptions(**installation))
-    return check_identity(toy, two_squares())
+def checked(installation, toy=None, frame=None, **description):
+    toy = toy or Toy()
+    toy.info = replace(toy.info, options=DetectorOptions(**installation), **description)
+    return check_identity(toy, two_squares() if frame is None else frame)
 
 
 @pytest.mark.parametrize("entry", ENTRIES)
@@ -85,6 +87,70 @@ def test_a_child_that_crashes_or_hangs(tmp_path, monkeypatch, trouble, words):
     monkeypatch.setattr(bridge, "FRAME_SECONDS", 1.5)
     with pytest.raises(ExplainError, match=words):
         checked(stand_in(tmp_path, trouble=trouble))
+
+
+@pytest.mark.parametrize("folder", [".", "yoru"])
+def test_the_first_beta_is_run_from_where_it_finds_yolov5(tmp_path, folder):
+    installation = stand_in(tmp_path, "b1", loading="os.listdir('./libs/yolov5')")
+    (tmp_path / "yoru" / "libs" / "yolov5").mkdir()
+    check = checked(installation | {"yoru_dir": tmp_path / folder})
+    assert (check.status, "2.0.0b1" in check.against) == ("passed", True)
+
+
+@pytest.mark.parametrize(
+    ("entry", "backend", "loading", "reason"),
+    [
+        ("v1", "ultralytics", "pass", "no ultralytics backend"),
+        ("b1", "onnx", "pass", "no onnx backend"),
+        ("b2", "yolov5", "import models.yolo", "No module named 'models'"),
+    ],
+)
+def test_a_yoru_that_cannot_load_the_model_is_skipped(tmp_path, entry, backend, loading, reason):
+    check = checked(stand_in(tmp_path, entry, loading=loading), backend=backend)
+    assert (check.status, check.exact) == ("skipped", None)
+    assert "cannot load this model" in check.message
+    assert reason in check.message
+
+
+def test_a_folder_without_yoru_is_an_error(tmp_path):
+    with pytest.raises(ExplainError, match="holds no YORU"):
+        checked({"yoru_python": sys.executable, "yoru_dir": tmp_path})
+
+
+def test_a_floor_that_leaves_nothing_to_compare_is_no_pass(tmp_path):
+    dim = two_squares() // 2
+    assert len(Toy().detect(dim)) == 2
+    check = checked(stand_in(tmp_path, "b1", "return []"), frame=dim, backend="torchvision")
+    assert (check.status, check.exact) == ("skipped", None)
+    assert "only confidences above 0.5" in check.message
+
+
+@pytest.mark.parametrize(("size", "status"), [(32, "passed"), (64, "failed")])
+def test_the_box_tolerance_follows_the_size_of_the_input(tmp_path, size, status):
+    class Shrinking(Toy):
+        def forward(self, frames):
+            [prediction] = super().forward(frames)
+            prediction.letterbox = Letterbox.centred(frames[0].shape[:2], (size, size))
+            return [prediction]
+
+    boxes = np.array([(16, 16, 48, 48), (80, 16, 112, 48)]) + 4  # one pixel of the smaller input
+    toy = Shrinking(boxes=boxes.tolist())
+    assert checked(stand_in(tmp_path), toy).status == status
+
+
+@pytest.mark.parametrize(("choice", "used"), [("more['device']", "cuda:1"), ("'cpu'", "cpu")])
+def test_a_card_is_asked_for_by_number_and_the_real_device_recorded(tmp_path, choice, used):
+    loading = f"Model.device = {choice}; assert more['device'] == '1'"
+    check = checked(stand_in(tmp_path, loading=loading), device="cuda:1")
+    assert (check.status, check.device) == ("passed", used)
+
+
+def test_a_black_box_records_the_thresholds_and_device_of_the_first_beta(tmp_path):
+    weights = "[types.SimpleNamespace(device='cuda:0')]"
+    loading = f"Model.parameters = lambda self: {weights}"
+    installation = stand_in(tmp_path, "b1", loading=loading)
+    info = load_detector(MODEL, black_box=True, conf=0.1, device="cpu", **installation).info
+    assert (info.options.conf, info.options.nms_iou, info.device) == (0.25, 0.7, "cuda:0")
 
 
 def test_yoru_as_a_black_box(tmp_path):

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from napari_yoru_explain import ExplainError, load_detector
+from napari_yoru_explain.detectors.checkpoint import read_checkpoint
 from napari_yoru_explain.sample.video import MODEL
 from tests.support.families import flies, onnx_of
 
@@ -65,6 +66,63 @@ def test_a_bad_file_is_named_with_its_cause(tmp_path, make, words):
 def test_an_export_that_would_be_misread_is_refused(tmp_path, metadata):
     onnx_of("yolo11n-obb", tmp_path / "best.onnx", **metadata)
     with pytest.raises(ExplainError, match="an OBB"):
+        load_detector(tmp_path / "best.onnx")
+
+
+@pytest.mark.parametrize("fused", [False, True])
+def test_a_checkpoint_that_was_saved_with_dill(tmp_path, sample_detector, sample_frame, fused):
+    dill = pytest.importorskip("dill")
+    checkpoint = torch.load(MODEL, weights_only=False)
+    if fused:
+        checkpoint["model"].float().fuse(verbose=False)
+    checkpoint["train_results"] = {"fitness": np.float64(1), "curve": np.arange(3), "at": tmp_path}
+    torch.save(checkpoint, tmp_path / "last.pt", pickle_module=dill)
+    found = load_detector(tmp_path / "last.pt").detect(sample_frame)
+    assert found == sample_detector.detect(sample_frame) != []
+
+
+def test_dill_cannot_run_code_either(tmp_path):
+    dill = pytest.importorskip("dill")
+    call = Runs(lambda path: open(path, "w").close(), (str(tmp_path / "made"),))  # noqa: PTH123
+    torch.save({"model": call}, tmp_path / "last.pt", pickle_module=dill)
+    with pytest.raises(ExplainError, match=r"last\.pt .*no file may run code"):
+        load_detector(tmp_path / "last.pt")
+    assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize("family", ["yolov5", "yolov8"])
+@pytest.mark.parametrize(
+    ("layer", "attribute", "value", "words"),
+    [
+        ("SPPF", "cv1", None, "its layer SPPF is not the known one"),
+        ("Conv2d", "in_channels", 1, "not trained on three colour channels, but on 1"),
+    ],
+)
+def test_a_forks_layer_and_one_channel_are_refused_on_loading(
+    model_file, monkeypatch, family, layer, attribute, value, words
+):
+    def change(shell):
+        if shell.name.endswith(f".{layer}"):
+            state = shell.state if attribute in shell.state else shell.state["_modules"]
+            state[attribute] = value
+        for child in filter(None, shell.state["_modules"].values()):
+            change(child)
+
+    checkpoint = read_checkpoint(model_file(family))
+    change(checkpoint["model"])
+    monkeypatch.setattr(
+        "napari_yoru_explain.detectors.loading.read_checkpoint", lambda _: checkpoint
+    )
+    with pytest.raises(ExplainError, match=words) as raised:
+        load_detector(model_file(family))
+    assert raised.value.code == "model_unsupported"
+
+
+def test_an_export_with_a_dynamic_size_is_refused(tmp_path, model_file):
+    model = onnx.load(model_file("onnx-yolov8"), format="protobuf")
+    model.graph.input[0].type.tensor_type.shape.dim[2].dim_param = "height"
+    onnx.save(model, tmp_path / "best.onnx")
+    with pytest.raises(ExplainError, match="no fixed height and width"):
         load_detector(tmp_path / "best.onnx")
 
 

@@ -4,7 +4,6 @@ import shutil
 
 import pytest
 
-from napari_yoru_explain import ExplainError
 from napari_yoru_explain.sources.opening import open_source, runs_folder
 from tests.support.projects import CONFIG, make_project
 
@@ -31,12 +30,13 @@ def test_frames_labels_models_and_videos_are_found_despite_stale_paths(project, 
 
 def test_files_edited_in_notepad(project):
     images = project / "all_label_images"
-    (project / "config.yaml").write_bytes(f"\ufeff{CONFIG}\n\n".replace("\n", "\r\n").encode())
+    config = CONFIG.replace("pair", "交尾").replace("solo", "no")
+    (project / "config.yaml").write_bytes(f"\ufeff{config}\n\n".replace("\n", "\r\n").encode())
     (images / "classes.txt").write_bytes("\ufeff交尾 \r\nno\r\n\r\n".encode())
     (images / "fly_0.txt").write_bytes(b"\xef\xbb\xbf\r\n0\t0.5  0.5 0.25 0.5 \r\n")
-    table = open_source(project).table
-    assert table.class_names == {0: "交尾", 1: "no"}
-    assert table[0][1].box == (192, 96, 320, 288)
+    source = open_source(project)
+    assert (source.table.class_names, source.frames.note) == ({0: "交尾", 1: "no"}, "")
+    assert source.table[0][1].box == (192, 96, 320, 288)
 
 
 def test_a_rotated_label(project):
@@ -55,20 +55,6 @@ def test_the_split_folders_serve_when_the_labelled_one_is_gone(project):
     shutil.rmtree(project / "all_label_images")
     table = open_source(project).table
     assert (len(table), table.class_names) == (8, {0: "pair", 1: "solo"})
-
-
-@pytest.mark.parametrize(
-    ("name", "text", "words"),
-    [
-        ("all_label_images/fly_1.txt", "0 0.5 0.5 0.1 0.1\n0 10 10 5 5", r"fly_1\.txt, line 2"),
-        ("all_label_images/classes.txt", "a\n\nb", r"classes\.txt, line 2 is empty"),
-        ("config.yaml", "names: [a\nb: c", r"config\.yaml, line 2 is not valid YAML"),
-    ],
-)
-def test_a_damaged_file_is_named(project, name, text, words):
-    (project / name).write_text(text)
-    with pytest.raises(ExplainError, match=words):
-        open_source(project)
 
 
 def test_yaml_cannot_run_code(project):

@@ -8,6 +8,7 @@ import numpy as np
 from napari_yoru_explain.core.boxes import Box, Floats, RotatedBox, Shape
 
 _MARGIN = 0.5  # labelling tools let a shape reach past the frame, here by this share of it
+_OUTLINE_TASKS = ("segment", "obb")
 _ROUNDING_PIXELS = 1.5
 _ROUNDING_SHARE = 0.02
 
@@ -41,7 +42,7 @@ def read_label(line: str, frame: Shape, style: LabelStyle) -> Label:
     if len(points) == 4 and _is_rotated_box(points, pairs, style):
         obb = _rotated_box(points)
         return Label(class_id, obb.enclosing(), obb)
-    if style.task not in ("segment", "obb") and _looks_like_keypoints(pairs):
+    if style.task not in _OUTLINE_TASKS and _looks_like_keypoints(pairs):
         return Label(class_id, _centred_box(numbers, frame), is_guess=True)
     return Label(class_id, Box(*points.min(0), *points.max(0)))
 
@@ -53,8 +54,13 @@ def _has_box_first(numbers: Floats, style: LabelStyle) -> bool:
         return True
     if len(more) == 2 and more[1] > 1 + _MARGIN and more[1].is_integer():
         return True
-    # Every third number of a pose says whether the point is absent, hidden or seen.
-    return len(more) >= 3 and len(more) % 3 < 2 and bool(np.isin(more[2::3], (0, 1, 2)).all())
+    if style.task in _OUTLINE_TASKS or len(more) < 3 or len(more) % 3 == 2:
+        return False
+    # Every third number of a pose says whether the point is absent, hidden or seen. The corner
+    # of an outline can be 0 or 1 too, but not 2.
+    triples = more[: len(more) // 3 * 3].reshape(-1, 3)
+    pairs, flags = np.vstack([numbers[:4].reshape(2, 2), triples[:, :2]]), triples[:, 2]
+    return bool(np.isin(flags, (0, 1, 2)).all() and (2 in flags or _looks_like_keypoints(pairs)))
 
 
 def _looks_like_keypoints(pairs: Floats) -> bool:

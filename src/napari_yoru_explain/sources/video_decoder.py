@@ -33,6 +33,9 @@ class VideoDecoder:
         self.cache.clear()
         self._close_file()
 
+    def __del__(self) -> None:
+        self._close_file()  # PyAV's objects refer to each other, and would wait for the collector
+
     def _close_file(self) -> None:
         if self.container is not None:
             self.container.close()

@@ -49,41 +49,49 @@ def checksum(frame: Any) -> int:
 
 
 def survey_video(path: Path, packet_count: int, on_progress: OnProgress | None) -> Survey:
-    # Several threads patch up a damaged frame differently each time, so they only serve without.
-    return next(
-        survey
-        for threads in ("AUTO", "NONE")
-        if (survey := _survey(path, threads, packet_count, on_progress)) is not None
-    )
+    """Decode with several threads, and again with one if there is any sign of damage.
+
+    Several threads patch up a damaged frame differently each time, and hide errors near the end.
+    """
+    survey = _survey(path, "AUTO", packet_count, on_progress)
+    if survey.is_damaged.any() or packet_count - 1 not in survey.packets:
+        survey = _survey(path, "NONE", packet_count, on_progress)
+    if on_progress:
+        on_progress(1.0)
+    return survey
 
 
 def _survey(
     path: Path, threads: Threads, packet_count: int, on_progress: OnProgress | None
-) -> Survey | None:
-    """Give None at the first damage, unless there is a single thread."""
+) -> Survey:
     rows: list[tuple[int, int, int, int]] = []
     damaged: list[int] = []
+    last, current, is_cut_off, has_failed_at_end = packet_count - 1, 0, False, False
 
     def reported(container: Any) -> Iterator[Numbered]:
-        for number, packet in enumerate(stored_packets(container)):
-            if on_progress and number % _PACKETS_BETWEEN_REPORTS == 0:
-                on_progress(number / packet_count)
-            yield number, packet
+        nonlocal current, is_cut_off
+        for current, packet in enumerate(stored_packets(container)):
+            is_cut_off = current == last and packet.is_corrupt
+            if on_progress and current % _PACKETS_BETWEEN_REPORTS == 0:
+                on_progress(current / packet_count)
+            yield current, packet
+
+    def on_error() -> None:
+        nonlocal has_failed_at_end
+        damaged.append(max(len(rows) - 1, 0))
+        has_failed_at_end = current == last
 
     with open_video(path, threads) as container:
-        for frame in decode(container, reported(container), lambda: damaged.append(len(rows) - 1)):
-            if frame.is_corrupt:
+        for frame in decode(container, reported(container), on_error):
+            if has_failed_at_end:
+                break  # YORU stops here too, and never gets the frames that the decoder held back
+            if frame.is_corrupt or (is_cut_off and frame.pts == last):
                 damaged.append(len(rows))
+            rows.append((frame.pts or 0, checksum(frame), frame.width, frame.height))
             if damaged and threads != "NONE":
                 break
-            rows.append((frame.pts or 0, checksum(frame), frame.width, frame.height))
-    if damaged and threads != "NONE":
-        return None
-    if on_progress:
-        on_progress(1.0)
     table = np.array(rows, np.int64).reshape(-1, 4)
-    sizes = table[:, 2:]
-    is_damaged = np.isin(np.arange(len(table)), np.maximum(damaged, 0))
+    sizes, is_damaged = table[:, 2:], np.isin(np.arange(len(table)), damaged)
     return Survey(table[:, 0], table[:, 1], (sizes != sizes[:1]).any(1), is_damaged)
 
 
