@@ -6,7 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from napari_yoru_explain import load_detector, odam, open_frames
+from napari_yoru_explain import Settings, load_detector, odam, open_frames, open_run
+from napari_yoru_explain.core.baselines import baseline
+from napari_yoru_explain.core.boxes import Rect
+from napari_yoru_explain.core.progress import finish
+from napari_yoru_explain.engines.edits import Edits
+from napari_yoru_explain.methods.scoring import score_edits
+from napari_yoru_explain.methods.subject import Subject
 from tests.support.command import succeed
 from tests.support.shared import DATA, PROJECT, needs_shared
 
@@ -30,22 +36,32 @@ def test_detections_on_every_labelled_frame(model, tmp_path):
     np.testing.assert_allclose(found.confidence, wanted.confidence, atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("mode", ["fixed_candidate", "redetect"])
-@pytest.mark.parametrize("name", CASES)
-def test_every_patch(name, mode, tmp_path):
-    case, run = CASES[name], tmp_path / "run"
+def explained(case, run, *options):
     source, model = EXPECTED / case["frame"], EXPECTED / case["model"]
-    options = ["--detection", case["detection"], "--identity-mode", mode, *case["options"]]
+    options = ["--detection", case["detection"], *options, *case["options"]]
     succeed("run", source, "--model", model, "--out", run, "--no-previews", *options)
     (event,) = pd.read_csv(run / "results.csv").itertuples()
     assert (event.candidate_index, event.noop_delta) == (case["candidate_index"], 0)
     assert event.reference_score == pytest.approx(
         case["detections"][case["detection"]][4], abs=1e-4
     )
-    assert event.engine == "incremental"
+    return event, pd.read_csv(run / "perturbations.csv").query("kind != 'noop'")
+
+
+def assert_reported(scores, wanted):
+    """The expected values have no score for the winner among several matches."""
+    is_known = (wanted.redetect_status != "ambiguous").to_numpy()
+    reported = wanted.redetect_score.fillna(wanted.fixed_score)
+    np.testing.assert_allclose(np.asarray(scores)[is_known], reported[is_known], atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("mode", ["fixed_candidate", "redetect"])
+@pytest.mark.parametrize("name", CASES)
+def test_every_patch(name, mode, tmp_path):
+    event, found = explained(CASES[name], tmp_path / "run", "--identity-mode", mode)
+    assert (event.engine, event.n_fallback < len(found) / 2) == ("incremental", True)
     assert event.audit_max_abs_diff <= 1e-5
 
-    found = pd.read_csv(run / "perturbations.csv").query("kind != 'noop'")
     wanted = pd.read_csv(EXPECTED / f"{name}.csv")
     same = ["patch_id", "kind", "x0", "y0", "x1", "y1"]
     assert found[same].to_numpy().tolist() == wanted[same].to_numpy().tolist()
@@ -55,8 +71,43 @@ def test_every_patch(name, mode, tmp_path):
         scores = wanted.redetect_score.where(wanted.redetect_status == "matched")
     else:
         assert list(found.candidate_kept) == list(wanted.candidate_kept)
+        assert_reported(found.reported_score, wanted)
         scores = wanted.fixed_score
     np.testing.assert_allclose(found.perturbed_score, scores, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_plain_engines_reported_score(name):
+    """On every patch where the candidate is not kept, up to 25, and as many others."""
+    case, wanted = CASES[name], pd.read_csv(EXPECTED / f"{name}.csv").query("kind == 'patch'")
+    wanted = wanted.sample(frac=1, random_state=0).groupby("candidate_kept").head(25)
+    names = [word[2:].replace("-", "_") for word in case["options"][::2]]
+    settings = Settings(engine="exact", **dict(zip(names, case["options"][1::2], strict=True)))
+    detector, frame = (
+        load_detector(EXPECTED / case["model"]),
+        open_frames(EXPECTED / case["frame"])[0],
+    )
+    subject, fill = (
+        Subject.find(detector, frame, case["detection"], settings),
+        baseline(frame, settings),
+    )
+    rects, ids = wanted[["x0", "y0", "x1", "y1"]].to_numpy(), wanted.patch_id.tolist()
+    edits = Edits(rects, lambda index: fill(Rect(*rects[index]), ids[index]))
+    scores, evaluation = finish(score_edits(detector, frame, subject, edits))
+    assert evaluation.engine == "exact"
+    assert_reported(scores, wanted)
+
+
+def test_a_hand_over_on_the_floor_and_a_fill_that_looks_like_the_flies(tmp_path):
+    model, run = PROJECT / "exp_yolo11n" / "weights" / "best.pt", tmp_path / "run"
+    words = ("--model", model, "--frames", 40, "--detection", 0, "--out", run)
+    line = succeed("run", next(PROJECT.rglob("flies.mp4")), *words).err
+    (event,) = open_run(run).events
+    assert event.row.delta_score > 0.7 > 0.1 > event.row.reported_delta_score
+    assert np.nanmax(event.map("delta_map")) > 0.3 > 0.05 > np.nanmax(event.map())
+    assert (event.row.box_hidden_score > 0.9, event.row.baseline_removes) == (True, False)
+    assert "Reported Δ, largest drop 0.0" in line
+    assert "The fill (pink) does not remove this detection" in line
 
 
 @pytest.mark.parametrize("model", MODELS)

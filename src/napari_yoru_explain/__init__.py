@@ -18,12 +18,12 @@ if TYPE_CHECKING:
     from napari_yoru_explain.methods.explain import occlusion as occlusion
     from napari_yoru_explain.methods.explain import odam as odam
     from napari_yoru_explain.methods.explain import region_effects as region_effects
-    from napari_yoru_explain.store.reading import load_settings as load_settings
-    from napari_yoru_explain.store.reading import open_run as open_run
     from napari_yoru_explain.runs.running import Run as Run
-    from napari_yoru_explain.store.stacks import open_stack as open_stack
     from napari_yoru_explain.sources.opening import open_frames as open_frames
     from napari_yoru_explain.sources.yoru_csv import read_detections as read_detections
+    from napari_yoru_explain.store.reading import load_settings as load_settings
+    from napari_yoru_explain.store.reading import open_run as open_run
+    from napari_yoru_explain.store.stacks import open_stack as open_stack
     from napari_yoru_explain.studies.across import average_maps as average_maps
     from napari_yoru_explain.studies.checking import check_run as check_run
     from napari_yoru_explain.studies.mistakes import find_mistakes as find_mistakes

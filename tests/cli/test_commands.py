@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -6,8 +7,9 @@ import pandas as pd
 import pytest
 
 from napari_yoru_explain import open_run
+from napari_yoru_explain.cli.arguments import expand_wildcards
 from napari_yoru_explain.sample.video import MODEL
-from tests.support.command import QUICK, call, succeed
+from tests.support.command import PROGRAM, QUICK, call, succeed
 
 LIGHT = (*QUICK, "--no-previews", "--no-identity-check")
 
@@ -34,7 +36,7 @@ finally:
     run = open_run(tmp_path / "run")
     (event,) = run.events
     assert event.row["in_box_mean_delta"] > 20 * abs(event.row["out_box_mean_delta"])
-    assert run.header.manifest["identity_check"]["exact"] is True
+    assert run.header.manifest.identity_check.exact is True
 
 
 def test_help_imports_no_heavy_library():
@@ -80,7 +82,7 @@ def test_settings_from_another_run_and_a_drawn_box(tmp_path, video):
     box = ("--box", "20,300,100,380", "--class", "solo")
     result = succeed(*words, tmp_path / "b", "--config", tmp_path / "a", "--sigma", 3, *box)
     assert "below the threshold" in result.err
-    request = json.loads((tmp_path / "b" / "config.json").read_text("utf-8"))["request"]
+    request = json.loads((tmp_path / "b" / "config.json").read_text("utf-8"))["method_config"]
     assert request["baseline"] == {"kind": "blur", "sigma": 3, "value": [180, 105, 255]}
     assert request["patch_size"] == [48, 48]
 
@@ -105,3 +107,39 @@ def test_a_mistake_gets_one_sentence_and_leaves_no_folder(video, words, cause):
     assert (result.code, len(result.err.splitlines())) == (1, 1)
     assert cause in result.err
     assert not (video.parent / "runs").exists()
+
+
+def test_config_brings_the_models_options_and_the_flips(tmp_path, video):
+    words = ("run", video, "--model", MODEL, "--frames", 0, "--detection", 0, "--out")
+    first = ("--conf", 0.4, "--nms-iou", 0.6, "--h-flip", "--follow-colour-tags", *LIGHT)
+    succeed(*words, tmp_path / "a", *first)
+    succeed(*words, tmp_path / "b", "--config", tmp_path / "a")
+    succeed(*words, tmp_path / "c", "--config", tmp_path / "a", "--no-h-flip", "--conf", 0.5)
+    a, b, c = (open_run(tmp_path / name).header for name in "abc")
+    assert (a.model, a.manifest.inputs, a.settings) == (b.model, b.manifest.inputs, b.settings)
+    assert (c.model.conf_thresh, c.model.iou_thresh) == (0.5, 0.6)
+    assert (c.sources["src-001"].h_flip, c.sources["src-001"].follow_colour_tags) == (False, True)
+
+
+def test_debug_shows_the_traceback(tmp_path, monkeypatch):
+    monkeypatch.setattr("napari_yoru_explain.cli.exporting.open_run", lambda folder: 1 / 0)
+    words = ("export", tmp_path, "--out", tmp_path / "a.png")
+    assert call(*words).err.endswith("Add --debug to see where.\n")
+    assert "in export_run" in call(*words, "--debug").err
+    assert "in export_run" in call("--debug", *words).err
+
+
+def test_redirected_output_is_utf_8_whatever_the_code_page():
+    code_page = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    done = subprocess.run(
+        [*PROGRAM, "export", "交尾", "--out", "a.png"], env=code_page, capture_output=True
+    )
+    assert "交尾 is no run folder" in done.stderr.decode("utf-8")
+
+
+def test_brackets_in_a_name_are_no_wildcard(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("fly1.mp4", "fly[1].mp4", "fly[1]b.mp4"):
+        (tmp_path / name).touch()
+    assert expand_wildcards(["run", "fly[1].mp4", "a?"]) == ["run", "fly[1].mp4", "a?"]
+    assert expand_wildcards(["fly[1]*.mp4"]) == ["fly[1].mp4", "fly[1]b.mp4"]

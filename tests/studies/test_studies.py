@@ -1,6 +1,7 @@
 """Each study on a saved run."""
 
 import math
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -14,15 +15,15 @@ from napari_yoru_explain.methods.alignment import SIDE, aligned, body_of
 from napari_yoru_explain.sample.video import MODEL
 from tests.support.command import QUICK, call, succeed
 from tests.support.projects import make_project
-from tests.support.runs import toy_run
-from tests.support.toys import LEFT, Toy, light, two_squares
+from tests.support.runs import add_again, image_folder, toy_run
+from tests.support.toys import BLACK, LEFT, RIGHT, Toy, light, twins, two_squares, with_floor_mark
 
 
 def test_check_writes_a_row_for_each_event_and_keeps_earlier_ones(tmp_path):
     run = toy_run(tmp_path, pictures=[two_squares()], patch_size=8, stride=8)
-    run.add(run.sources["src-0001"], [(0, api.Detection(Box(0, 0, 4, 4), 0.5, 0))])
+    add_again(run, (0, api.Detection(Box(0, 0, 4, 4), 0.5, 0)))
     run.finish()
-    folder, toy = run.writer.folder, Toy()
+    folder, toy = run.folder, Toy()
     api.check_run(folder, ["ev-0002"], detector=toy)
     api.check_run(folder, detector=toy)
     table = pd.read_csv(folder / "validity.csv")
@@ -67,7 +68,7 @@ def test_mistakes_come_worst_first_and_are_explained(tmp_path, sample_detector):
     run = tmp_path / "run"
     succeed("mistakes", project, "--model", MODEL, "--out", run, *QUICK)
     table = pd.read_csv(run / "mistakes" / "mistakes-1.csv")
-    assert (table.kind[0], sorted(table.kind[1:])) == ("miss", ["false_alarm", "wrong_class"])
+    assert (table.kind[0], sorted(table.kind[1:])) == ("missed", ["background", "wrong_class"])
     assert table.severity.is_monotonic_decreasing
     events = api.open_run(run).finished()
     assert [event.row["candidate_fate"] for event in events] == ["below_threshold", None, None]
@@ -81,19 +82,17 @@ def test_a_detector_that_reads_a_background_mark_is_flagged(tmp_path):
 
     def scores(frame):
         return [
-            [0.3 + 0.6 * light(frame, mark) + 0.1 * light(frame, LEFT), 0],
+            [(0.1 + 0.9 * light(frame, mark)) * (light(frame, LEFT) > 0.5), 0],
             Toy().scores(frame)[1],
         ]
 
     run = toy_run(tmp_path, Toy(scores), [frame], region="full")
     run.finish()
-    marked, honest = api.average_maps(run.writer.folder).rows
-    assert (marked["outside_share"], marked["background"]) == (pytest.approx(6 / 7), True)
-    assert (honest["outside_share"], honest["background"]) == (0, False)
-    assert pd.read_csv(run.writer.folder / "across" / "across-1.csv").background.tolist() == [
-        True,
-        False,
-    ]
+    marked, honest = api.average_maps(run.folder).rows
+    assert (marked["outside_share"], marked["background"]) == (1, True)
+    assert (honest["outside_share"], honest["background"]) == (0, None)
+    table = pd.read_csv(run.folder / "across" / "across-1.csv", dtype=str)
+    assert table.background.fillna("").tolist() == ["true", ""]
 
 
 def test_each_animal_counts_once_however_many_frames_it_has(tmp_path):
@@ -101,13 +100,16 @@ def test_each_animal_counts_once_however_many_frames_it_has(tmp_path):
     alone[:, 64:] = 0
     run = toy_run(tmp_path, pictures=[two_squares(), alone, alone], tracked=True, region="box")
     run.finish()
-    arrays, centre = api.average_maps(run.writer.folder).arrays, (SIDE // 2, SIDE // 2)
+    arrays, centre = api.average_maps(run.folder).arrays, (SIDE // 2, SIDE // 2)
     assert arrays["mean"][centre] == pytest.approx((0.2 + 0.225) / 2)
     assert arrays["spread"][centre] == pytest.approx(0.025 / 2**0.5)
     assert (arrays["count"][centre], arrays["count_frames"][centre]) == (2, 4)
     assert (np.isnan(arrays["mean"][0, 0]), arrays["count"][0, 0]) == (True, 0)
-    assert api.average_maps(run.writer.folder, track=0).arrays["mean"][centre] == pytest.approx(0.2)
-    assert "0 of 4 maps" in succeed("across", run.writer.folder, "--class", "solo").err
+    assert api.average_maps(run.folder, track=0).arrays["mean"][centre] == pytest.approx(0.2)
+    assert (
+        "In 4 maps nothing outside the box was hidden"
+        in succeed("across", run.folder, "--class", "solo").err
+    )
 
 
 @pytest.mark.parametrize("angle", [0, 0.5, 1.2, math.pi / 2, 2.4])
@@ -121,3 +123,109 @@ def test_a_body_is_turned_to_lie_along_x(angle, rotated):
     dark = aligned(frame[..., 0], body_of(frame, api.Detection(box, 1, 0, obb=obb))) < 100
     assert dark.any(0).sum() == pytest.approx(SIDE / 3, abs=7)
     assert dark.any(1).sum() == pytest.approx(SIDE / 9, abs=4)
+
+
+@pytest.mark.parametrize(
+    ("toy", "settings", "share", "words"),
+    [
+        (Toy(lambda f: [[0.9 - light(f, (120, 56, 128, 64)), 0]], [LEFT]), {}, None, "no drop"),
+        (twins(), {"region": "box"}, None, "nothing outside the box was hidden"),
+        (twins(), {}, 0.05 / 0.85, "6% for solo"),
+        (
+            twins(),
+            {
+                "skip_nms": True,
+            },
+            0.5,
+            "may be a hand-over",
+        ),
+    ],
+)
+def test_across_says_only_what_was_measured(tmp_path, toy, settings, share, words):
+    run = toy_run(tmp_path, toy, [with_floor_mark()], **settings)
+    run.finish()
+    finding = api.average_maps(run.folder)
+    assert finding.rows[0].background is None
+    assert finding.rows[0].outside_share == pytest.approx(share)
+    assert words in finding.text
+    assert "cannot show that the score is independent of the scene" in finding.text
+
+
+def test_classes_get_a_mean_each_unless_they_are_to_be_pooled(tmp_path):
+    toy = Toy(lambda f: [[0.8 * light(f, LEFT), 0], [0, 0.4 * light(f, RIGHT)]])
+    run = toy_run(tmp_path, toy, [two_squares()], region="box")
+    run.finish()
+    arrays, centre = api.average_maps(run.folder).arrays, (SIDE // 2, SIDE // 2)
+    assert (arrays["classes"].tolist(), "mean" in arrays) == (["solo", "pair"], False)
+    assert (arrays["mean_0"][centre], arrays["mean_1"][centre]) == pytest.approx((0.2, 0.1))
+    pooled = api.average_maps(run.folder, pool_classes=True).arrays
+    assert pooled["mean"][centre] == pytest.approx(0.15)
+
+
+def test_a_check_that_fails_keeps_the_earlier_one_and_the_users_column(tmp_path):
+    run = toy_run(tmp_path, pictures=[two_squares()])
+    run.finish()
+    quick = {"detector": Toy(), "steps": 2, "orders": 2}
+    api.check_run(run.folder, **quick)
+    table = pd.read_csv(run.folder / "validity.csv").assign(Mine=["a", "b"])
+    table.to_csv(run.folder / "validity.csv", index=False)
+    api.check_run(run.folder, again=True, **quick)
+    shutil.rmtree(tmp_path / "images")
+    assert [row.status for row in api.check_run(run.folder, again=True, **quick)] == ["failed"] * 2
+    pd.testing.assert_frame_equal(pd.read_csv(run.folder / "validity.csv"), table)
+
+
+def test_painted_masks_lie_on_the_unflipped_video(tmp_path):
+    from napari_yoru_explain.core.frames import Flip
+    from napari_yoru_explain.studies.regions import read_masks
+
+    frame = two_squares()
+    frame[:, :64] = 0  # the one animal is on the right in the file, and on the left when flipped
+    frames = image_folder(tmp_path / "images", [frame]).flipped(Flip(horizontal=True))
+    run = api.Run(Toy(), BLACK)
+    run.add(frames, [(0, Toy().detect(frames[0])[0])])
+    run.save_in(tmp_path / "run")
+    run.finish()
+    cv2.imwrite(str(tmp_path / "labels.png"), frame[..., 0] // 255)
+    for file in (tmp_path / "labels.png", run.folder / "regions" / "ev-0001-1.npz"):
+        masks = read_masks(file, ["body"], frames.flip)
+        (row,) = api.measure_regions(run.folder, masks, detector=Toy(), places=1).rows
+        assert row.delta == pytest.approx(0.8)
+    assert read_masks(file, [], Flip())["body"][20, 90]
+
+
+def mistakes_of(tmp_path, found, labels, names=("solo", "pair")):
+    """`found` is rows of box, class and confidence, and `labels` rows of box and class name."""
+    image_folder(tmp_path, [two_squares()])
+    (tmp_path / "classes.txt").write_text("\n".join(names))
+    sized = [(names.index(name), *Box(*box).centre, *Box(*box).size) for box, name in labels]
+    lines = [f"{n} {x / 128} {y / 64} {w / 128} {h / 64}" for n, x, y, w, h in sized]
+    (tmp_path / "0.txt").write_text("\n".join(lines))
+    scores = [[score * (kind == "solo"), score * (kind == "pair")] for _, kind, score in found]
+    toy = Toy(lambda frame: scores, [box for box, *_ in found], nms_iou=0.99)
+    return [(one.kind, round(one.iou, 2)) for one in api.find_mistakes(toy, tmp_path)]
+
+
+SHIFTED = (27.25, 16, 59.25, 48)
+
+
+@pytest.mark.parametrize(
+    ("found", "wanted"),
+    [
+        ([(LEFT, "solo", 0.9)], []),
+        ([(LEFT, "solo", 0.9), (LEFT, "pair", 0.6)], [("wrong_class", 1)]),
+        ([(LEFT, "pair", 0.6)], [("wrong_class", 1)]),
+        ([(SHIFTED, "solo", 0.9)], [("poorly_placed", 0.48)]),
+        ([(LEFT, "solo", 0.9), ((18, 16, 50, 48), "solo", 0.5)], [("duplicate", 0.88)]),
+        ([(RIGHT, "solo", 0.9)], [("missed", 0), ("background", 0)]),
+        ([(LEFT, "solo", 0.1)], [("missed", 0)]),
+    ],
+)
+@pytest.mark.parametrize("names", [("solo", "pair"), ("pair", "solo")])
+def test_each_mistake_is_counted_once_by_its_kind(tmp_path, found, wanted, names):
+    assert mistakes_of(tmp_path, found, [(LEFT, "solo")], names) == wanted
+
+
+def test_labels_of_other_classes_than_the_models_are_refused(tmp_path):
+    with pytest.raises(api.ExplainError, match=r"classes \(ant\) are not the model's \(solo, pair"):
+        mistakes_of(tmp_path, [(LEFT, "solo", 0.9)], [(LEFT, "ant")], ("ant",))

@@ -44,4 +44,5 @@ def tables(run):
     """Both tables as text, without the cells that differ between two equal runs."""
     own = ["run_id", "elapsed_s", "cached_from"]
     results = pd.read_csv(run / "results.csv", dtype=str).drop(columns=own)
-    return results.to_csv(), (run / "perturbations.csv").read_text("utf-8")
+    patches = pd.read_csv(run / "perturbations.csv", dtype=str).drop(columns="run_id")
+    return results.to_csv(), patches.to_csv()

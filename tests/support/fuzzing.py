@@ -17,12 +17,13 @@ import warnings
 from contextlib import suppress
 from pathlib import Path
 
-from napari_yoru_explain import ExplainError, Run, open_run
-from napari_yoru_explain.core.progress import finish
-from napari_yoru_explain.core.settings import Filter
 from napari_yoru_explain.runs.exports import export
 from napari_yoru_explain.runs.patches import patch_picture
 from napari_yoru_explain.runs.wording import caption, summary
+
+from napari_yoru_explain import ExplainError, Run, open_run
+from napari_yoru_explain.core.progress import finish
+from napari_yoru_explain.core.settings import Filter
 from napari_yoru_explain.sources.video_writing import video_writer
 from napari_yoru_explain.viewer.exporting import maps_to_export
 from napari_yoru_explain.viewer.layers import scene_layers

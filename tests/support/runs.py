@@ -1,5 +1,6 @@
 """Runs of toy detectors on frames in memory or in a folder."""
 
+from contextlib import closing
 from dataclasses import replace
 
 from napari_yoru_explain import Run, Settings, open_frames
@@ -23,3 +24,21 @@ def toy_run(folder, toy=None, pictures=None, name="run", tracked=False, **settin
     run.add(frames, [(i, replace(d, track_id=d.candidate) if tracked else d) for i, d in found])
     run.save_in(folder / "runs" / name)
     return run
+
+
+def add_again(run, *targets):
+    """Ask for more on the run's one source."""
+    (source,) = run.sources.values()
+    return run.add(source.frames, targets)
+
+
+def stop_at(run, event_id):
+    """Work until this event has been started, and cancel."""
+    with closing(run.steps()) as steps:
+        next(step for step in steps if step.request.event_id == event_id)
+
+
+def rewrite(path, old, new):
+    text = path.read_text("utf-8")
+    assert old in text
+    path.write_text(text.replace(old, new), "utf-8")

@@ -47,7 +47,7 @@ Jobs = Annotated[
     typer.Option(
         min=1,
         metavar="N",
-        help="Processes that explain at once. Default: by cores or cards, memory and the run's size.",
+        help="Processes that explain at once. Default: by cores, cards, memory and size.",
     ),
 ]
 Videos = Annotated[
@@ -69,7 +69,7 @@ AllowNetwork = Annotated[
 
 
 def expand_wildcards(arguments: Sequence[str]) -> list[str]:
-    """Do what Windows' shells leave to a program. Brackets are part of a name, as they are there."""
+    """Do what Windows' shells leave to a program. As there, brackets are part of a name."""
     expanded = []
     for argument in arguments:
         path = os.path.expanduser(argument)  # noqa: PTH111

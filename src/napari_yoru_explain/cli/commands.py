@@ -7,17 +7,17 @@ import typer
 
 from napari_yoru_explain.cli.arguments import (
     SOURCE,
+    AllowNetwork,
     Events,
     Every,
     FrameList,
+    Jobs,
     Model,
+    MovedModel,
     NewRun,
     RunFolder,
     Scheduler,
     Videos,
-    AllowNetwork,
-    Jobs,
-    MovedModel,
     app,
 )
 from napari_yoru_explain.cli.options import with_options
@@ -77,7 +77,8 @@ def run(
     ] = None,
     out: NewRun = None,
     config: Annotated[
-        Path | None, typer.Option(help="Start from the settings, model options and flips of this run or file.")
+        Path | None,
+        typer.Option(help="Start from the settings, model options and flips of this run or file."),
     ] = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
@@ -93,7 +94,9 @@ def run(
     if config is not None:
         settings, options, reading = explaining.configured(config, settings, options, reading)
     choice = Choice(frames, every, detection, wanted, box)
-    planned = explaining.plan(sources, detections or [], model, out, choice, settings, options, reading)
+    planned = explaining.plan(
+        sources, detections or [], model, out, choice, settings, options, reading
+    )
     explaining.work_through(planned.run, jobs, scheduler, planned.folder)
     raise typer.Exit(int(planned.left_out))
 

@@ -153,7 +153,9 @@ def _show_steps(run: "Run", executor: "Executor", total: int) -> None:
     done, waiting_for = 0, ""
     with progress_bar() as bar, closing(run.steps(executor=executor)) as steps:
         task = bar.add_task("", total=total)
-        write = partial(bar.console.print, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        write = partial(
+            bar.console.print, markup=False, highlight=False, emoji=False, soft_wrap=True
+        )
         for step in steps:
             if step.event is not None:
                 done, waiting_for = done + 1, ""

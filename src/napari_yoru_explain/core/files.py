@@ -10,7 +10,6 @@ from pathlib import Path
 
 from napari_yoru_explain.core.errors import ErrorCode, ExplainError, reading, writing
 
-
 QUICK_ID_METHOD = "q1: SHA-256 of the size, the first 8 MiB and the last 8 MiB"
 _END_BYTES = 8 * 2**20
 _RENAME_PAUSES = (0.02, 0.05, 0.1, 0.2, 0.5, 1.0)  # seconds
@@ -80,7 +79,7 @@ def complete_file(path: Path, *, replace: bool = False, parents: bool = True) ->
 
 
 def replace_patiently(draft: Path, path: Path) -> None:
-    """Rename a draft. On Windows a virus scanner that is reading either file refuses that briefly."""
+    """Rename a draft. On Windows that is refused while a virus scanner reads either file."""
     for pause in _RENAME_PAUSES:
         try:
             draft.replace(path)

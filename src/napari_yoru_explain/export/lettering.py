@@ -36,7 +36,7 @@ def _font(size: int, needs_japanese: bool) -> ImageFont.FreeTypeFont:
 
 @lru_cache(maxsize=2048)
 def _word(word: str, size: int) -> Frame:
-    """Black on white, with a space after it. Most words are the same from one caption to the next."""
+    """Black on white, with a space after it. Captions share most of their words."""
     font = _font(size, max(word, default="") >= _FIRST_CJK)
     image = Image.new("L", (max(round(font.getlength(f"{word} ")), 1), line_height(size)), 255)
     ImageDraw.Draw(image).text((0, size), word, 0, font, anchor="ls")

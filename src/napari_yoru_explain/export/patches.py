@@ -70,7 +70,12 @@ def patch_picture(
             corners = np.rint((outline.corners() - view[:2]) * gain).astype(np.int32)
             cv2.polylines(picture, [corners], True, rgb_of(colour)[::-1], 1, cv2.LINE_AA)
     reference, include_ambiguous = event.row.reference_score, settings.include_ambiguous
-    lines = [f"Patch {number}", outcome_text(outcome, reference, include_ambiguous=include_ambiguous)]
+    lines = [
+        f"Patch {number}",
+        outcome_text(outcome, reference, include_ambiguous=include_ambiguous),
+    ]
     if moved is not None:
-        lines.append("Blue: the candidate's box" if outcome.handed_over == 1 else "Blue: the box now")
+        lines.append(
+            "Blue: the candidate's box" if outcome.handed_over == 1 else "Blue: the box now"
+        )
     return picture, "\n".join(lines)

@@ -49,7 +49,9 @@ def map_picture(
     """
     taken = tuple(slice(part.start, part.stop, step) for part in view.slices)
     values = event.map(name)[taken]
-    ground = np.full((*values.shape, 3), 255, np.uint8) if frame is None else frame[taken][..., ::-1]
+    ground = (
+        np.full((*values.shape, 3), 255, np.uint8) if frame is None else frame[taken][..., ::-1]
+    )
     picture = SCALES[name].over(ground, values, limit)
     if frame is None:
         picture[np.isnan(values)] = rgb_of(_NOT_SCORED)

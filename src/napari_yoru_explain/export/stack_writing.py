@@ -36,7 +36,7 @@ def write_stack(
     path: Path, events: Sequence[Event], header: Header, record: SourceRecord, first: str | None
 ) -> Shares:
     """Every kind of map that any of the events has, with the `first` or else the default first."""
-    names = list(max((event.map_names for event in events), key=len))
+    names = list(max(events, key=lambda event: len(event.map_names)).map_names)
     names.sort(key=lambda name: name != first)
     header = seen_from(path.parent, header.but(inputs=(record,)))
     content = {

@@ -49,7 +49,9 @@ def hide_box(detector: Detector, frame: Frame, subject: Subject, settings: Setti
     return BoxHidden(score, not outcome.redetected)
 
 
-def fill_warning(settings: Settings, control: BoxHidden, other: str | None, *, is_miss: bool) -> str:
+def fill_warning(
+    settings: Settings, control: BoxHidden, other: str | None, *, is_miss: bool
+) -> str:
     """What to tell the user about a fill that does not remove the detection."""
     score = "" if control.score is None or is_miss else f" at {control.score:.2g}"
     finding = "makes the model report it" if is_miss else f"the model still reports it{score}"

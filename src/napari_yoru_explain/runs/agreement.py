@@ -60,7 +60,9 @@ def agreement(detector: Detector, frames: Frames, table: DetectionTable) -> Agre
         if others[best] > max(len(gaps), total / 2):
             better = _FLIP_WORDS[best]
             message += f" With {better} it finds {others[best]}: set the flips that way."
-    return Agreement(table.name, sampled, total, len(gaps), max(gaps, default=None), better, message)
+    return Agreement(
+        table.name, sampled, total, len(gaps), max(gaps, default=None), better, message
+    )
 
 
 def _gaps(stored: Sequence[Detection], detections: Sequence[Detection]) -> list[float]:

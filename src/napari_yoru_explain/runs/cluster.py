@@ -75,7 +75,9 @@ def compute_on_cluster(
     except ExplainError:
         raise
     except Exception as error:
-        message = f"The cluster has failed ({cause(error)}). What is finished is kept: resume the run."
+        message = (
+            f"The cluster has failed ({cause(error)}). What is finished is kept: resume the run."
+        )
         raise ExplainError(ErrorCode.INTERNAL_ERROR, message) from error
     finally:
         with suppress(Exception):
@@ -127,7 +129,9 @@ def _send(client: Any, computer: Computer, request: Request) -> Any:
     device = {"unknown": "auto"}.get(info.device, info.device)
     device = "cuda" if info.options.device in ("auto", "cuda") and "cuda" in device else device
     header = computer.header.but(inputs=(record,))
-    task = _Task(info.path, info.options.but(device=device), header, request, torch.get_num_threads())
+    task = _Task(
+        info.path, info.options.but(device=device), header, request, torch.get_num_threads()
+    )
     return client.submit(task, pure=False)
 
 

@@ -101,7 +101,7 @@ class Computer:
             file, pixels = source.frames.file_of(index), frame_sha1(frame)
             row = replace(
                 row,
-                source_path=file and str(file),
+                source_path=None if file is None else str(file),
                 timestamp_ms=source.frames.timestamp_ms(index),
                 frame_sha1=pixels,
                 cache_key=event_key(self.header.manifest.settings_key, pixels, request.detection),
@@ -156,7 +156,8 @@ def failed(row: ResultRow, error: Exception) -> Computed:
     known = as_explain_error(error)
     status = "cancelled" if known.code is ErrorCode.CANCELLED else "failed"
     row = replace(row, status=status, error_code=known.code.value, message=str(known))
-    has_cause = error.__cause__ is not None or known is not error
+    error.__suppress_context__ = False
+    has_cause = known is not error or (error.__cause__ or error.__context__) is not None
     where = "".join(traceback.format_exception(error)) if has_cause else ""
     return Computed(Event(replace(row, cache_key=None)), traceback=where)
 

@@ -17,7 +17,7 @@ class Waiting(Progress):
 
 
 class Report(NamedTuple):
-    """An executor's news of a request: its progress, or at last its event, which may be on its way."""
+    """An executor's news of a request: its progress, and at last its coming event."""
 
     request: Request
     news: Progress | Future[Computed]

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_yoru_explain.core.detections import Detection
-from napari_yoru_explain.core.errors import ErrorCode, ExplainError, FileBusyError
+from napari_yoru_explain.core.errors import ErrorCode, ExplainError, FileBusyError, explained_errors
 from napari_yoru_explain.core.progress import Progress
 from napari_yoru_explain.core.settings import AnySettings, as_settings
 from napari_yoru_explain.detectors.base import Detector
@@ -94,9 +94,7 @@ class Run:
             )
         for source in sources_to_resume(saved, store.unfinished, where):
             run._use(source)
-        run._is_checked = store.header.manifest.identity_check.status != "failed" and any(
-            event.ok for event in saved.events
-        )
+        run._is_checked = store.header.manifest.identity_check.status == "passed"
         return run
 
     @property
@@ -264,8 +262,13 @@ class Run:
             except ExplainError:
                 return
             try:
-                check = check_identity(self.detector, frame)
+                with explained_errors():
+                    check = check_identity(self.detector, frame)
             except ExplainError as error:
+                if error.code is ErrorCode.CUDA_OOM:  # that may pass, so the next event tries again
+                    unmade = IdentityRecord(message=f"It could not be made. {error}")
+                    self.store.header = self.header.but(identity_check=unmade)
+                    return
                 check = IdentityCheck("failed", str(error))
         self.store.header = self.header.but(identity_check=IdentityRecord(**asdict(check)))
         self.store.log(f"Identity check {check.status}. {check.message}")

@@ -1,18 +1,14 @@
 """Choose what to explain: which frames, and which of their detections."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_yoru_explain.core.boxes import box_iou
-from napari_yoru_explain.core.detections import Detection
 from napari_yoru_explain.core.errors import bad_setting
 from napari_yoru_explain.core.settings import Filter, class_number
 from napari_yoru_explain.sources.table import DetectionTable
-
 
 
 def parse_frames(text: str | None, count: int, every: int = 1) -> list[int]:

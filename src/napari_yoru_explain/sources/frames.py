@@ -13,6 +13,7 @@ import numpy as np
 from napari_yoru_explain.core.boxes import Shape
 from napari_yoru_explain.core.errors import bad_data
 from napari_yoru_explain.core.frames import Flip, Frame
+from napari_yoru_explain.core.settings import SourceOptions
 
 MAX_ABSENT_FRAMES = 10_000_000
 
@@ -75,6 +76,11 @@ class Frames(Sequence[Frame]):
         twin = self.flipped(self.flip)
         twin._set_decoding(decoding, on_progress)
         return twin
+
+    def read_as(self, options: SourceOptions) -> Self:
+        """Give the same source under these flips and this decoding, with a position of its own."""
+        decoding = Decoding(options.follow_colour_tags, options.scale_to_8_bit)
+        return self.flipped(options.flip).decoded_as(decoding)
 
     def _set_decoding(self, decoding: Decoding, on_progress: OnProgress | None = None) -> None:
         self.decoding = decoding

@@ -1,12 +1,15 @@
 """Open whatever the user names, and find what belongs to it."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from napari_yoru_explain.core.errors import ExplainError, bad_data
+from napari_yoru_explain.core.files import quick_id
 from napari_yoru_explain.core.frames import Flip
-from napari_yoru_explain.sources.explain_project import ExplainProject, flip_of
+from napari_yoru_explain.core.settings import DetectorOptions
+from napari_yoru_explain.sources.explain_project import ExplainProject
 from napari_yoru_explain.sources.frames import Decoding, Frames, OnProgress
 from napari_yoru_explain.sources.image_sets import (
     open_data_set,
@@ -36,6 +39,9 @@ class Source:
     videos: list[Path] = field(default_factory=list)
     note: str = ""
     """Why something that lies beside the frames could not be read."""
+    model_options: Mapping[Path, DetectorOptions] = field(default_factory=dict)
+    other_sources: Mapping[str, str] = field(default_factory=dict)
+    """A YORU-Explain project also has options for its models, and the ids of sources by name."""
 
 
 def open_frames(
@@ -88,15 +94,17 @@ def open_source(
     encoding: str = "utf-8",
     *,
     video: Path | None = None,
+    source_id: str | None = None,
     on_progress: OnProgress | None = None,
 ) -> Source:
     """Also takes a detection file or a condition file, if its frames lie beside it.
 
-    `video` picks another of the videos that the source at `path` offers.
+    `video` picks another of the videos that the source at `path` offers, and `source_id`
+    another of the sources of a YORU-Explain project.
     """
     path = path.absolute()
     if project := ExplainProject.at(path.parent if path.name == "project.json" else path):
-        return _from_explain_project(project, encoding, video, on_progress)
+        return _from_explain_project(project, encoding, source_id, on_progress)
     path = video or path
     is_table = path.suffix.lower() == ".csv"
     is_condition = is_yaml(path.name) and path.is_file() and is_condition_file(path)
@@ -167,11 +175,16 @@ def _frames_beside(path: Path) -> Path:
 
 
 def _from_explain_project(
-    project: ExplainProject, encoding: str, path: Path | None, on_progress: OnProgress | None
+    project: ExplainProject, encoding: str, source_id: str | None, on_progress: OnProgress | None
 ) -> Source:
-    sources = project.sources()
-    path = path or next(iter(sources))
-    frames = open_frames(path, on_progress=on_progress).flipped(flip_of(sources[path]))
-    file = project.detection_file(sources[path])
-    table = read_detections(file, frames, encoding) if file else project.events(sources[path])
-    return Source(frames, table, project.models(), list(sources))
+    sources, models = project.sources(), project.models()
+    source = next((one for one in sources if one.source_id == source_id), sources[0])
+    frames = open_frames(source.path, on_progress=on_progress).flipped(source.flip)
+    others = {one.label: one.source_id for one in sources if one is not source}
+    opened = Source(frames, models=list(models), model_options=models, other_sources=others)
+    if source.quick_id and source.path.is_file() and quick_id(source.path) != source.quick_id:
+        note = f"{source.path} has changed since it was added, so the project's boxes are left out."
+        return replace(opened, note=note)
+    if source.detections is not None:
+        return replace(opened, table=read_detections(source.detections, frames, encoding))
+    return replace(opened, table=project.events(source))

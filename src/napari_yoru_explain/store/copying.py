@@ -47,7 +47,9 @@ def _copy_tree(folder: Path, target: Path) -> None:
 def _manifest_for(run: SavedRun, target: Path) -> str:
     """The manifest in its own layout, with only the relative paths changed."""
     manifest = read_json(run.folder / "manifest.json")
-    for item, record in zip(objects(manifest.get("inputs")), run.header.manifest.inputs, strict=False):
+    for item, record in zip(
+        objects(manifest.get("inputs")), run.header.manifest.inputs, strict=False
+    ):
         with suppress(ExplainError):
             item["relative_path"] = relative_path(find_source(run, record), target)
     with suppress(ExplainError):

@@ -149,7 +149,9 @@ def read_requests(config: Json, header: Header, path: Path) -> list[Request]:
             if row.video_id not in header.sources or not re.fullmatch(r"ev-\d{1,9}", row.event_id):
                 raise ValueError(f"{row.event_id[:40]!r} is no event of this run's sources")
             which = row.event_id, row.video_id, row.frame_index
-            requests.append(Request(*which, detection_of(row), row.image_name, item.get("image_id")))
+            requests.append(
+                Request(*which, detection_of(row), row.image_name, item.get("image_id"))
+            )
     return requests
 
 

@@ -184,7 +184,7 @@ class RunSource:
         return row.frame_index if row.frame_index in numbers else next(iter(numbers), None)
 
     def renumbered(self, events: Sequence[Event]) -> list[Event]:
-        """Those of the events whose frames are still there, under the numbers that they have now."""
+        """The events whose frames are still there, under the numbers that those have now."""
         numbers = ((event, self.number_of(event)) for event in events)
         return [
             event

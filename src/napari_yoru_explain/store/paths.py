@@ -11,7 +11,9 @@ from napari_yoru_explain.core.errors import ErrorCode, ExplainError, bad_data, w
 def inside(folder: Path, name: str) -> Path:
     """A file of the run. No name in its tables, and no link, may lead out of it."""
     path = folder / name.replace("\\", "/")
-    if "\0" in name or not (path.is_relative_to(folder) and _real(path).is_relative_to(_real(folder))):
+    if "\0" in name or not (
+        path.is_relative_to(folder) and _real(path).is_relative_to(_real(folder))
+    ):
         raise bad_data(f"{folder} refers to {name!r}, which lies outside the run.")
     return path
 

@@ -155,7 +155,9 @@ class RunStore:
         self.unsaved.remove(name)
         self._rows[name] = event.ok
         self._is_in_order &= is_last
-        self.log(f"{name}, frame {event.frame_index}: {event.row.status}. {event.row.message or ''}")
+        self.log(
+            f"{name}, frame {event.frame_index}: {event.row.status}. {event.row.message or ''}"
+        )
         if time.monotonic() >= self._next_manifest:
             with suppress(ExplainError):  # the rows are what counts, and `close` tries again
                 self._save_header()
@@ -170,7 +172,7 @@ class RunStore:
         return "failed" if State.FAULT in states else "completed"
 
     def write_out(self) -> None:
-        """Bring the tables up to date, with the events in the order in which they were asked for."""
+        """Bring the tables up to date, with the events in the order of their ids."""
         if self.folder is not None:
             self.folder.flush()
             if not self._is_in_order:

@@ -10,7 +10,13 @@ from typing import Any
 
 from napari_yoru_explain.core.errors import bad_data, reading, writing
 from napari_yoru_explain.core.files import complete_file, file_version
-from napari_yoru_explain.sources.delimited import cell, column_name, csv_lines, find_header, text_lines
+from napari_yoru_explain.sources.delimited import (
+    cell,
+    column_name,
+    csv_lines,
+    find_header,
+    text_lines,
+)
 
 Cells = list[str]
 """A row as text: the run's own columns in their order, and then the user's."""
@@ -94,7 +100,10 @@ class Table:
 
     def _write(self, chunks: Iterator[bytes]) -> None:
         first = next(chunks, b"")  # reading it has found the user's columns
-        with complete_file(self.path, replace=True, parents=False) as draft, draft.open("wb") as file:
+        with (
+            complete_file(self.path, replace=True, parents=False) as draft,
+            draft.open("wb") as file,
+        ):
             file.write(text_lines([[*self.columns, *self._user_titles]]) + first)
             file.writelines(chunks)
         self._version = file_version(self.path)
@@ -133,6 +142,9 @@ class Table:
         header = find_header(self.path, ["event_id"])
         if header is None:
             raise bad_data(f"{self.path} has no header line with the column event_id.")
-        with reading(self.path, csv.Error), self.path.open(encoding="utf-8-sig", newline="") as file:
+        with (
+            reading(self.path, csv.Error),
+            self.path.open(encoding="utf-8-sig", newline="") as file,
+        ):
             lines = itertools.islice(file, header.line, None)
             yield csv.reader(lines, delimiter=header.separator), header.separator

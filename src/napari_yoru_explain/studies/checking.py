@@ -93,7 +93,9 @@ def check_event(
     from napari_yoru_explain.methods.validity import MapToCheck, check_steps
 
     frame = run.frame_of(event)
-    checked = MapToCheck(event.map(), event.patch_delta, event.delta_kind, event.row.noop_delta or 0)
+    checked = MapToCheck(
+        event.map(), event.patch_delta, event.delta_kind, event.row.noop_delta or 0
+    )
     subject = run.subject_of(event, frame)
     result = yield from check_steps(run.detector(), frame, subject, checked, options)
     curves, compared = result.curves, result.consensus

@@ -79,7 +79,9 @@ def mistake_steps(
         yield Progress("comparing with the labels", done / len(labels.labelled))
         (prediction,) = detector.predict([frames[index]])
         wanted = [
-            replace(label.flipped(frames.flip, frames.shape_of(index)), class_id=numbers[label.class_id])
+            replace(
+                label.flipped(frames.flip, frames.shape_of(index)), class_id=numbers[label.class_id]
+            )
             for label in labels.on_frame(index)
         ]
         found += _on_frame(detector, prediction, index, wanted, settings)
@@ -179,7 +181,11 @@ def labelled_frames(path: Path, encoding: str = "utf-8") -> tuple[Frames, Detect
 
 
 def find_mistakes(
-    detector: "Detector", project: PathLike, settings: AnySettings = None, *, encoding: str = "utf-8"
+    detector: "Detector",
+    project: PathLike,
+    settings: AnySettings = None,
+    *,
+    encoding: str = "utf-8",
 ) -> list[Mistake]:
     """The model's mistakes on a YORU project's labelled frames, worst first."""
     frames, labels = labelled_frames(Path(project), encoding)
@@ -189,7 +195,9 @@ def find_mistakes(
 def describe(mistakes: Sequence[Mistake], labels: DetectionTable) -> str:
     counts = Counter(one.kind for one in mistakes)
     kinds = ", ".join(f"{counts[kind]} {kind.replace('_', ' ')}" for kind in KINDS if counts[kind])
-    text = f"{counted(len(mistakes), 'mistake')} on {counted(len(labels.labelled), 'labelled frame')}"
+    text = (
+        f"{counted(len(mistakes), 'mistake')} on {counted(len(labels.labelled), 'labelled frame')}"
+    )
     return f"{text}: {kinds}." if kinds else f"{text}."
 
 

@@ -118,7 +118,9 @@ def mistakes_figure(
 ) -> Figure:
     counts = Counter[str](one.kind for one in mistakes)
     lines, across = 2 if len(mistakes) > _WORST // 2 else 1, _WORST // 2
-    figure = _figure(11, 0.2 + 2.3 * lines, f"{frames.name}. {text} Yellow: the mistake. White: its label.")
+    figure = _figure(
+        11, 0.2 + 2.3 * lines, f"{frames.name}. {text} Yellow: the mistake. White: its label."
+    )
     grid = figure.add_gridspec(lines, 1 + across)
     bars = figure.add_subplot(grid[:, 0])
     words = [kind.replace("_", " ") for kind in kinds]
@@ -167,7 +169,12 @@ def across_figure(
     axes.locator_params("x", integer=True)
     is_measured = any(row.outside_share is not None for row in rows)
     title = "Outside the box" if is_measured else "Outside the box: not measured"
-    _name(axes, title, "frame", "share of the drops" if groups[0][0].delta_kind else "share of the map")
+    _name(
+        axes,
+        title,
+        "frame",
+        "share of the drops" if groups[0][0].delta_kind else "share of the map",
+    )
     return figure
 
 
@@ -190,6 +197,6 @@ def _draw_mean(
         _name(axes, title)
 
 
-def _shares(rows: Sequence["AcrossRow"]) -> tuple[list[int], list[float | None]]:
+def _shares(rows: Sequence["AcrossRow"]) -> tuple[Any, Any]:
     measured = [row for row in rows if row.outside_share is not None]
     return [row.frame_index for row in measured], [row.outside_share for row in measured]

@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -5,13 +6,14 @@ import pytest
 import tifffile
 
 from napari_yoru_explain import open_frames, open_run, open_stack, read_detections
-from napari_yoru_explain.core.frames import Flip
 from napari_yoru_explain.core.progress import finish
-from napari_yoru_explain.runs.event import Event
-from napari_yoru_explain.runs.exports import Maps, export
+from napari_yoru_explain.export.exports import Maps, export
+from napari_yoru_explain.export.video import one_animal
+from napari_yoru_explain.store.event import Event
+from napari_yoru_explain.store.locating import RunSource
 from tests.support.command import call, succeed, tables
 from tests.support.runs import toy_run
-from tests.support.toys import Toy, two_squares
+from tests.support.toys import Toy, twins, two_squares, with_floor_mark
 
 
 @pytest.fixture
@@ -44,10 +46,9 @@ def noisy_maps(run):
     for height in (70, 33, 70, 5):
         planes = rng.normal(size=(2, height, 41)).astype(np.float32)
         planes[:, :3] = np.nan
-        events.append(
-            Event(run.events[0].row, {"delta_map": planes[0], "lost_fraction": planes[1]})
-        )
-    return Maps(events, run.header, Flip(), None)
+        row = replace(run.events[0].row, n_handed_over=None)
+        events.append(Event(row, {"delta_map": planes[0], "lost_fraction": planes[1]}))
+    return Maps(events, run.header, run.header.sources["src-001"], None)
 
 
 @pytest.mark.parametrize("name", ["maps.tif", "maps.npz"])
@@ -106,4 +107,61 @@ def test_a_copy_of_the_run(run, tmp_path):
     succeed("export", run.folder, "--out", tmp_path / "a" / "b" / "copy")
     copy = open_run(tmp_path / "a" / "b" / "copy")
     assert tables(copy.folder) == tables(run.folder)
-    assert copy.frames("src-0001").path == tmp_path / "images"
+    assert RunSource.find(copy, "src-001").frames.path == tmp_path / "images"
+
+
+def test_a_copy_that_fills_the_disk_leaves_nothing(run, tmp_path, monkeypatch):
+    def full(source, target, **options):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(shutil, "copyfile", full)
+    (tmp_path / "out").mkdir()
+    error = call("export", run.folder, "--out", tmp_path / "out" / "copy").err
+    assert error.endswith("copy cannot be written: No space left on device.\n")
+    assert not any((tmp_path / "out").iterdir())
+
+
+def test_a_video_never_goes_over_to_another_animal(run):
+    def event(frame, x):
+        box = {"x1": x, "y1": 0, "x2": x + 20, "y2": 20}
+        return Event(replace(run.events[0].row, frame_index=frame, track_id=None, **box))
+
+    own = [event(frame, 2 * frame) for frame in (0, 1, 3)]
+    other = [event(frame, 60 - 6 * frame) for frame in range(10)]  # it ends where the first was
+    assert list(one_animal([*own, *other], own[0]).values()) == own
+
+
+@pytest.fixture
+def handed_over(tmp_path):
+    run = toy_run(tmp_path, twins(), [with_floor_mark()], region="full", previews=True)
+    run.finish()
+    return run.folder
+
+
+def test_the_reported_delta_is_the_default_and_every_picture_says_which(handed_over, tmp_path):
+    def export_as(name, *words):
+        succeed("export", handed_over, "--out", tmp_path / name, *words)
+        return tmp_path / name
+
+    candidate = ("--map", "delta_map")
+    assert "Reported Δ" in export_as("a.svg").read_text("utf-8")
+    text = export_as("b.svg", *candidate).read_text("utf-8")
+    assert ("Fixed candidate" in text, "1 hand-over" in text, "Reported" in text) == (1, 1, 0)
+    on_floor = 0, 4, 52
+    assert tifffile.imread(export_as("a.tif"))[on_floor] == pytest.approx(0.05)
+    assert tifffile.imread(export_as("b.tif", *candidate))[on_floor] == pytest.approx(0.8)
+    assert np.load(export_as("a.npz"))["delta_map"][on_floor] == pytest.approx(0.8)
+    videos = export_as("a.mp4", "--limit", 0.8), export_as("b.mp4", *candidate)
+    reported, own = (open_frames(path)[0][2:14, 50:62].astype(int) for path in videos)
+    assert (reported[..., 2] - reported[..., 0]).mean() < 30 < (own[..., 2] - own[..., 0]).mean()
+    assert own[..., 2].min() < 100  # hatched
+
+
+def test_a_run_without_the_reported_delta_is_labelled_so(tmp_path):
+    run = toy_run(tmp_path, twins(), [with_floor_mark()], skip_nms=True)
+    run.finish()
+    succeed("export", run.folder, "--out", tmp_path / "a.svg")
+    text = (tmp_path / "a.svg").read_text("utf-8")
+    assert ("Fixed candidate" in text, "hand-over" in text, "Reported" in text) == (1, 1, 0)
+    words = ("export", run.folder, "--out", tmp_path / "b.svg", "--map", "reported_delta_map")
+    assert "only delta_map" in call(*words).err
