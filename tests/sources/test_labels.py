@@ -43,7 +43,7 @@ SPLIT_FIRST = labelled("train/images/a.png", "val/images/a.png")
 ROBOFLOW = labelled("train/images/a.jpg", "valid/images/a.jpg", "test/images/a.jpg") | {
     "data.yaml": f"train: ../train/images\nval: ../valid/images\ntest: ../test/images\n{NAMES}"
 }
-ULTRALYTICS = labelled("images/fit/day1/a.png", "images/held/a.png") | {
+ULTRALYTICS = labelled("images/fit/day1/cage/2/a.png", "images/held/a.png") | {
     "flies.yaml": "path: C:/gone\ntrain: [images/fit]\nval: C:\\gone\\images\\held\ntest:\n"
     "names: {0: pair, 1: solo}\ndownload: exit(1)"
 }
@@ -122,9 +122,11 @@ def test_a_data_set_inside_a_project_keeps_its_own_names(tmp_path):
 
 
 def test_a_class_without_a_name_has_its_number(tmp_path):
-    source = open_source(project(tmp_path, a="7 0.5 0.5 0.2 0.4"))
+    source = open_source(project(tmp_path / "project", a="7 0.5 0.5 0.2 0.4"))
     assert source.table.class_names == {0: "pair", 1: "solo", 7: "7"}
     assert "class 7, which config.yaml lacks" in source.frames.note
+    source = open_source(make(tmp_path / "plain", labelled("a.png") | {"classes.txt": ""}))
+    assert (source.table[0][1].label, "by their numbers" in source.frames.note) == ("1", True)
 
 
 def test_a_damaged_config_is_named_and_the_other_list_serves(tmp_path):

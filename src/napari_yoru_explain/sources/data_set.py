@@ -69,9 +69,11 @@ class DataSet:
 
     def _images_at(self, written: str) -> Iterator[Path]:
         path = self._find(written, self.file.parent)
-        if path is not None and path.is_dir():
+        if path is None or path in self.file.parent.parents:  # that could be the whole disk
+            return
+        if path.is_dir():
             yield from images_under(path)
-        elif path is not None and path.suffix.lower() == ".txt":
+        elif path.suffix.lower() == ".txt":
             listed = (self._find(line, path.parent) for line in read_lines(path) if line)
             yield from (file for file in listed if file and is_image(file.name))
 

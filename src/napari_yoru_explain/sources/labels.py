@@ -46,6 +46,8 @@ def read_labels(frames: ImageFrames, encoding: str = "utf-8") -> DetectionTable 
     unnamed = sorted({label.class_id for _, label in found} - classes.names.keys())
     if unnamed and classes.file:
         notes.append(f"The labels have a class {unnamed[0]}, which {classes.file.name} lacks.")
+    elif unnamed:
+        notes.append("No list names the classes of the labels, so they go by their numbers.")
     frames.note_labels(" ".join(notes))
     if not labels:
         return None

@@ -9,7 +9,6 @@ from napari_yoru_explain.sources.kinds import entry, images_in, in_natural_order
 
 SPLITS = ("train", "val", "test")
 _SPLIT_FOLDER = re.compile(r"(?:obj_)?(train|val|test)(?:ing|id|idation)?\d*(?:_data)?")
-_LEVELS_BELOW_IMAGES = 2
 
 
 def split_named(folder: Path) -> str:
@@ -50,8 +49,10 @@ def homes(folder: Path) -> list[Path]:
 
 
 def _images_above(folder: Path) -> Path | None:
-    near = (folder, *folder.parents[:_LEVELS_BELOW_IMAGES])
-    return next((one for one in near if one.name.lower() == "images"), None)
+    """Give the `images` that a folder lies in, if it is a data set's and not just of that name."""
+    named = (one for one in (folder, *folder.parents) if one.name.lower() == "images")
+    near = (folder, folder.parent) if split_named(folder) else (folder,)
+    return next((one for one in named if one in near or entry(one.parent, "labels")), None)
 
 
 def _subfolders(folder: Path) -> list[Path]:

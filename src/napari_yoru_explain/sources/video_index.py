@@ -55,7 +55,8 @@ class VideoIndex:
 
     def number_of(self, decoded: Any) -> int:
         """Give the frame that a decoded picture's packet holds, or −1."""
-        return int(self._frame_of_packet[decoded.pts or 0])
+        packet = decoded.pts or 0
+        return int(self._frame_of_packet[packet]) if packet < len(self.packets) else -1
 
     def has_pixels(self, number: int, decoded: Any) -> bool:
         """Tell whether a picture equals the frame that decoding in order gave, if that is known."""

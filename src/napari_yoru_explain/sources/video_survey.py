@@ -69,8 +69,9 @@ def _survey(
     last, current, is_cut_off, has_failed_at_end = packet_count - 1, 0, False, False
 
     def reported(container: Any) -> Iterator[Numbered]:
+        """A recording that is still growing ends where it did when its packets were listed."""
         nonlocal current, is_cut_off
-        for current, packet in enumerate(stored_packets(container)):
+        for current, packet in zip(range(packet_count), stored_packets(container), strict=False):
             is_cut_off = current == last and packet.is_corrupt
             if on_progress and current % _PACKETS_BETWEEN_REPORTS == 0:
                 on_progress(current / packet_count)
