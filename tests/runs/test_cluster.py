@@ -9,6 +9,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from napari_yoru_explain import ExplainError, Run, open_frames, open_run
+from napari_yoru_explain.core.environment import restored
 from napari_yoru_explain.runs import cluster as clusters
 from napari_yoru_explain.runs import processes
 from napari_yoru_explain.runs.executing import Waiting
@@ -16,6 +17,13 @@ from napari_yoru_explain.sample.video import MODEL
 from tests.support.command import QUICK, succeed, tables
 
 LOOPBACK = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+
+
+@pytest.fixture(autouse=True)
+def own_environment():
+    """dask's LocalCluster sets these for the whole process."""
+    with restored("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        yield
 
 
 def test_workers_give_the_local_tables_also_when_one_is_lost(tmp_path, video):

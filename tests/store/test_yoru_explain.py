@@ -44,7 +44,9 @@ def test_a_run_has_its_own_settings_model_and_sources(run, video):
     assert "patch 16×24 px" in (video.parent / "a.svg").read_text("utf-8")
     succeed("across", run)
     assert "another program" in call("resume", run).err
-    assert "stride" in call("run", video, "--model", "flies.pt", "--config", run).err
+    words = ("run", video, "--model", "flies.pt", "--config", run)
+    assert "read in different ways" in call(*words).err
+    assert "larger than the patch size" in call(*words, "--h-flip").err
 
 
 def test_a_replaced_video_is_noticed(run, video):
