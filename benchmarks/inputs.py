@@ -6,9 +6,9 @@ import numpy as np
 from benchmarks.measuring import V5, VIDEO
 from napari_yoru_explain import Run, Settings, load_detector, open_frames, read_detections
 from napari_yoru_explain.core.opencv import cv2
-from napari_yoru_explain.runs.event import Event
-from napari_yoru_explain.runs.exports import write_table
+from napari_yoru_explain.export.exports import write_table
 from napari_yoru_explain.sources.table import DetectionTable
+from napari_yoru_explain.store.event import Event
 from tests.support.shared import DATA
 
 ANTS = DATA / "yoru_csv" / "movie01_ants-group_trophallaxis_YORU.csv"

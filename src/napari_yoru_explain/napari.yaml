@@ -7,19 +7,19 @@ contributions:
   commands:
     - id: napari-yoru-explain.widget
       title: Explain YORU detections
-      python_name: napari_yoru_explain.viewer.widget:ExplainWidget
+      python_name: napari_yoru_explain.viewer.widgets.dock:ExplainWidget
     - id: napari-yoru-explain.read
       title: Open a YORU project, video or run
-      python_name: napari_yoru_explain.viewer.reader:get_reader
+      python_name: napari_yoru_explain.viewer.io.reader:get_reader
     - id: napari-yoru-explain.write_maps
       title: Save maps
-      python_name: napari_yoru_explain.viewer.writers:write_maps
+      python_name: napari_yoru_explain.viewer.io.writers:write_maps
     - id: napari-yoru-explain.write_detections
       title: Save the detections of every frame
-      python_name: napari_yoru_explain.viewer.writers:write_detections
+      python_name: napari_yoru_explain.viewer.io.writers:write_detections
     - id: napari-yoru-explain.write_run
       title: Save a run folder
-      python_name: napari_yoru_explain.viewer.writers:write_run
+      python_name: napari_yoru_explain.viewer.io.writers:write_run
     - id: napari-yoru-explain.sample
       title: Drawn flies
       python_name: napari_yoru_explain.viewer.demo:sample_data

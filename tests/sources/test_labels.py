@@ -9,7 +9,7 @@ from PIL import Image
 from napari_yoru_explain import ExplainError
 from napari_yoru_explain.sources.opening import open_source
 from napari_yoru_explain.sources.project import model_file
-from napari_yoru_explain.viewer.reader import get_reader
+from napari_yoru_explain.viewer.io.reader import get_reader
 
 SOLO, BOX = "1 0.5 0.5 0.2 0.4", (80, 30, 120, 70)
 NAMES = "names: [pair, solo]\n"

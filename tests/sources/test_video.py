@@ -15,7 +15,7 @@ from napari_yoru_explain.core.opencv import cv2
 from napari_yoru_explain.sources import video_decoder, video_index
 from napari_yoru_explain.sources.frames import Decoding
 from napari_yoru_explain.sources.kinds import VIDEO_SUFFIXES
-from napari_yoru_explain.viewer.reader import get_reader
+from napari_yoru_explain.viewer.io.reader import get_reader
 from tests.support.videos import COUNT, PLAIN_VIDEOS, VIDEOS, divx, edit, joined, write
 from tests.support.yoru_opencv import frames_for_yoru, needs_yoru_opencv
 

@@ -17,19 +17,18 @@ import warnings
 from contextlib import suppress
 from pathlib import Path
 
-from napari_yoru_explain.runs.exports import export
-from napari_yoru_explain.runs.patches import patch_picture
-from napari_yoru_explain.runs.wording import caption, summary
-
 from napari_yoru_explain import ExplainError, Run, open_run
 from napari_yoru_explain.core.progress import finish
 from napari_yoru_explain.core.settings import Filter
+from napari_yoru_explain.export.exports import export
+from napari_yoru_explain.export.patches import patch_picture
+from napari_yoru_explain.export.wording import caption, summary
 from napari_yoru_explain.sources.video_writing import video_writer
-from napari_yoru_explain.viewer.exporting import maps_to_export
-from napari_yoru_explain.viewer.layers import scene_layers
-from napari_yoru_explain.viewer.listing import Listing
-from napari_yoru_explain.viewer.opening import open_scene
-from napari_yoru_explain.viewer.reader import get_reader
+from napari_yoru_explain.viewer.canvas.layers import scene_layers
+from napari_yoru_explain.viewer.io.exporting import maps_to_export
+from napari_yoru_explain.viewer.io.opening import open_scene
+from napari_yoru_explain.viewer.io.reader import get_reader
+from napari_yoru_explain.viewer.state.listing import Listing
 from tests.support.projects import CONFIG
 from tests.support.runs import image_folder, toy_run
 from tests.support.toys import Toy, two_squares
@@ -155,7 +154,9 @@ def use(path):
         summary(event)
         caption(event, scene.active.header)
         if event.ok and scene.frames.kind != "absent":
-            patch_picture(event, scene.frames, scene.active.header.settings, (90, 30), 50)
+            patch_picture(
+                event, scene.source_of(scene.active), scene.active.header.settings, (90, 30), 50
+            )
     if (path / "manifest.json").exists():
         open_run(path).finished()
         Run.resume(path, detector=Toy()).finish()

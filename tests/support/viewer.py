@@ -7,7 +7,8 @@ from qtpy.QtGui import QMouseEvent
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication, QFileDialog
 
-from napari_yoru_explain.viewer.layers import part_of, to_layer
+from napari_yoru_explain.viewer.canvas.layer_sync import part_of
+from napari_yoru_explain.viewer.canvas.layers import to_layer
 
 PLUGIN = "napari-yoru-explain"
 
@@ -32,20 +33,21 @@ class User:
     def __init__(self, viewer, widget=None):
         self.viewer = viewer
         self.widget = widget or viewer.window.add_plugin_dock_widget(PLUGIN)[1]
-        self.session, self.errors = self.widget.session, []
-        self.session.jobs.failed.connect(lambda text: self.errors.append(text))
+        self.actions, self.errors = self.widget.link.actions, []
+        self.state, self.workers = self.actions.state, self.actions.workers
+        self.workers.failed.connect(lambda text: self.errors.append(text))
         self.canvas = viewer.window._qt_viewer.canvas
 
     @property
     def scene(self):
-        return self.session.scene
+        return self.state.scene
 
     @property
     def message(self):
         return self.widget.status.message.text()
 
     def wait(self, *, failing=False):
-        wait_for(lambda: self.session.jobs.idle)
+        wait_for(lambda: self.workers.idle)
         errors, self.errors[:] = " ".join(self.errors), []
         assert bool(errors) == failing, errors
         return errors
@@ -75,18 +77,17 @@ class User:
         self.viewer.dims.set_current_step(0, frame)
         self.wait()
 
-    def layers(self, name):
-        """Those with this role or map."""
-        parts = ((layer, part_of(layer.metadata)) for layer in self.viewer.layers)
-        return [layer for layer, part in parts if part and name in (part.role, part.name)]
+    def layers(self, role="values"):
+        parts = ((layer, part_of(layer)) for layer in self.viewer.layers)
+        return [layer for layer, part in parts if part and part.role == role]
 
-    def drawn(self, name):
+    def drawn(self, role="values"):
         """The plane that napari has sent to the screen."""
-        (layer,) = (one for one in self.layers(name) if one.visible)
+        (layer,) = (one for one in self.layers(role) if one.visible)
         return layer._slice.image.raw
 
     def _mouse(self, kind, point, button, held):
-        base = self.session.stage.base(self.scene)
+        base = self.actions.canvas.base(self.scene)
         row, column = base.data_to_world((*[0] * (base.ndim - 2), *to_layer(self.scene, point)))[
             -2:
         ]

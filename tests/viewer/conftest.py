@@ -2,7 +2,7 @@ import os
 import sys
 
 import pytest
-from qtpy.QtCore import QSettings
+from qtpy.QtCore import QCoreApplication, QSettings, Qt
 
 from tests.support.viewer import PLUGIN, User, wait_for
 
@@ -11,6 +11,7 @@ from tests.support.viewer import PLUGIN, User, wait_for
 def application(qapp, tmp_path_factory):
     if sys.platform == "linux" and not (os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY")):
         pytest.fail("The viewer needs a screen: run the tests with scripts/dev.py test.")
+    QCoreApplication.setAttribute(Qt.ApplicationAttribute.AA_DontUseNativeDialogs)
     folder = str(tmp_path_factory.mktemp("settings"))
     QSettings.setPath(QSettings.Format.IniFormat, QSettings.Scope.UserScope, folder)
 
@@ -31,8 +32,8 @@ def viewer(window, qtbot):
     """Through qtbot, an exception in any Qt slot fails the test."""
     yield window
     for widget in list(window.window.dock_widgets.values()):
-        widget.session.jobs.cancel()
-        wait_for(lambda: widget.session.jobs.idle)  # noqa: B023
+        widget.link.actions.workers.cancel()
+        wait_for(lambda: widget.link.actions.workers.idle)  # noqa: B023
         window.window.remove_dock_widget(widget)
         widget.deleteLater()
     wait_for(lambda: True)

@@ -14,6 +14,7 @@ import pytest
 from napari_yoru_explain import DetectorOptions, Settings, occlusion, open_frames, open_run
 from napari_yoru_explain.core.settings import SourceOptions
 from napari_yoru_explain.engines.plain import PlainEngine
+from napari_yoru_explain.viewer.actions.workers import Job
 from tests.support.projects import make_project
 from tests.support.shared import DATA, needs_shared
 from tests.support.viewer import PLUGIN, User, wait_for
@@ -38,15 +39,17 @@ def test_from_a_project_to_a_saved_run_and_back(viewer, tmp_path, sample_detecto
 
     user.explain(pair)
     wanted = occlusion(sample_detector, frame, pair, {"stride": 32})
-    np.testing.assert_allclose(user.drawn("delta_map"), wanted.delta_map, atol=1e-5)
-    np.testing.assert_array_equal(user.drawn("lost_fraction"), wanted.lost_fraction)
-    (delta,) = user.layers("delta_map")
+    np.testing.assert_allclose(user.drawn(), wanted.reported_delta_map, atol=1e-5)
+    (lost,) = user.layers("lost_fraction")
+    assert not lost.visible
+    np.testing.assert_array_equal(lost.data[2], wanted.lost_fraction)
+    (delta,) = user.layers()
     assert delta.data.shape == (3, *frame.shape[:2])
     assert delta.contrast_limits[0] == -delta.contrast_limits[1] < 0
     assert delta.colorbar.visible
     assert "#FF69B4" in delta.name
     assert f"{pair.confidence:.4g}" in user.widget.panel("Explain").summary.text()
-    first = user.drawn("delta_map").copy()
+    first = user.drawn().copy()
 
     user.set(stride="32")
     user.explain(single)
@@ -61,7 +64,7 @@ def test_from_a_project_to_a_saved_run_and_back(viewer, tmp_path, sample_detecto
     user.open(run.folder)
     assert sorted(layer.name for layer in viewer.layers) == sorted(names)
     user.click(pair.box.centre)
-    np.testing.assert_array_equal(user.drawn("delta_map"), first)
+    np.testing.assert_array_equal(user.drawn(), first)
 
 
 @needs_shared
@@ -73,7 +76,7 @@ def test_the_real_flies_give_yorus_numbers(user, fly_project):
     user.open(fly_project / "config.yaml")
     assert (user.widget.inputs.model.count(), user.widget.inputs.source.count()) == (2, 2)
     user.widget.inputs.use_model(fly_project / "exp_yolov5s" / "weights" / "best.pt")
-    user.widget.panel("Explain").fill(Settings(skip_nms=True))
+    user.state.settings.fill(Settings(skip_nms=True))
     index = [file.name for file in user.scene.frames.files].index(case["frame"].rpartition("/")[2])
     user.go_to(index)
     user.explain(user.scene.boxes(index)[case["detection"]])
@@ -104,7 +107,7 @@ def test_the_map_fills_in_and_a_cancelled_run_is_resumed(watching, video):
     with mock.patch.object(PlainEngine, "run", held):
         panel.explain.click()
         wait_for(lambda: user.scene.shown)
-        rows, columns = np.isfinite(user.drawn("delta_map")).nonzero()
+        rows, columns = np.isfinite(user.drawn()).nonzero()
         assert len(rows) == 48 * 48
         assert (
             np.abs(np.subtract((columns.mean(), rows.mean()), user.scene.selected.box.centre)).max()
@@ -114,12 +117,12 @@ def test_the_map_fills_in_and_a_cancelled_run_is_resumed(watching, video):
         seen.set()
         user.wait()
     assert "Cancelled" in user.message
-    assert np.isnan(user.drawn("delta_map")).all()
-    assert only_run(video.parent).header.manifest["status"] == "cancelled"
+    assert np.isnan(user.drawn()).all()
+    assert only_run(video.parent).header.manifest.status == "cancelled"
     assert panel.resume.isVisibleTo(panel)
     user.press(panel.resume)
     assert [event.row["status"] for event in only_run(video.parent).events] == ["ok"]
-    assert np.isfinite(user.drawn("delta_map")).any()
+    assert np.isfinite(user.drawn()).any()
     assert not panel.resume.isVisibleTo(panel)
 
 
@@ -129,12 +132,13 @@ def test_a_failure_leaves_a_message_and_a_usable_widget(watching, tmp_path):
     user.set(stride="99")
     assert "larger than the patch" in user.explain(user.scene.boxes(100)[0], failing=True)
     user.set(stride="48")
-    detector = user.session.model.detector
+    detector = user.state.detector
     with mock.patch.object(detector, "forward", side_effect=RuntimeError("CUDA out of memory")):
         user.set(identity_check=False)
         assert "ran out of memory" in user.explain(failing=True)
     assert "ran out of memory" in user.message
     user.explain()
+    assert [event.ok for event in user.scene.active.events] == [True]
     assert user.scene.shown.ok
     (tmp_path / "bad.pt").write_bytes(b"no model")
     user.widget.inputs.use_model(tmp_path / "bad.pt")
@@ -153,13 +157,11 @@ def test_a_gradient_map_has_a_layer_of_its_own(watching):
     watching.explain(watching.scene.boxes(100)[0])
     watching.set(method="odam")
     watching.explain()
-    assert watching.layers("cam")[0].contrast_limits == [
-        0,
-        pytest.approx(watching.drawn("cam").max()),
-    ]
-    assert not watching.layers("delta_map")[0].visible
-    watching.layers("delta_map")[0].visible = True
-    assert not watching.layers("cam")[0].visible
+    delta, cam = watching.layers()
+    assert cam.contrast_limits == [0, pytest.approx(watching.drawn().max())]
+    assert not delta.visible
+    delta.visible = True
+    assert not cam.visible
 
 
 @pytest.mark.parametrize("upset", ["remove the map", "remove all", "switch the model"])
@@ -168,27 +170,25 @@ def test_changes_in_mid_run_are_safe(watching, video, upset):
     user.set(region="context")
     user.click(user.scene.boxes(100)[0].box.centre)
     user.widget.panel("Explain").explain.click()
-    wait_for(lambda: user.layers("delta_map"))
+    wait_for(lambda: user.layers())
     if upset == "switch the model":
         user.set(conf="0.99")
         user.widget.inputs.use_model(video.with_name("flies.pt"))
     else:
-        for layer in (
-            list(user.viewer.layers) if upset == "remove all" else user.layers("delta_map")
-        ):
+        for layer in list(user.viewer.layers) if upset == "remove all" else user.layers():
             user.viewer.layers.remove(layer)
     user.wait()
     run = only_run(video.parent)
-    assert (run.events[0].ok, run.header.model_options().conf) == (True, 0.25)
+    assert (run.events[0].ok, run.header.model.options.conf) == (True, 0.25)
 
 
 def test_a_result_that_cannot_be_saved_is_kept(watching, video, tmp_path):
     (video.parent / "runs").write_text("in the way, even for an administrator")
     assert "choose where to save" in watching.explain(watching.scene.boxes(100)[0], failing=True)
-    shown = watching.drawn("delta_map").copy()
+    shown = watching.drawn().copy()
     assert np.isfinite(shown).any()
     watching.answer(tmp_path / "runs")
-    np.testing.assert_array_equal(only_run(tmp_path).events[0].map("delta_map"), shown)
+    np.testing.assert_array_equal(only_run(tmp_path).events[0].map(), shown)
     watching.explain(watching.scene.boxes(100)[1])
     assert [event.ok for event in only_run(tmp_path).events] == [True, True]
 
@@ -202,8 +202,9 @@ viewer.window.add_plugin_dock_widget("napari-yoru-explain")
 assert "torch" not in sys.modules
 from napari_yoru_explain.viewer.demo import start_demo
 widget = start_demo(viewer, Path(sys.argv[1]))
-widget.session.jobs.failed.connect(lambda text: sys.exit(text))
-timer = QTimer(interval=20, timeout=lambda: widget.session.scene.shown and viewer.close())
+actions = widget.link.actions
+actions.workers.failed.connect(lambda text: sys.exit(text))
+timer = QTimer(interval=20, timeout=lambda: getattr(actions.state.scene, "shown", None) and viewer.close())
 timer.start()
 napari.run()
 """
@@ -216,7 +217,7 @@ def test_the_demo_in_a_new_process_that_is_closed_in_mid_run(application, tmp_pa
     )
     assert (done.returncode, "Traceback" in done.stderr) == (0, False), done.stderr
     run = only_run(tmp_path)
-    assert run.header.manifest["status"] == "cancelled"
+    assert run.header.manifest.status == "cancelled"
     assert run.events[0].detection.class_name == "pair"
 
 
@@ -226,11 +227,11 @@ def test_a_job_that_fails_leaves_the_interpreter_as_it_was(user):
 
     def work():
         during.append(state())
-        yield lambda: None
+        yield "a result"
         raise RuntimeError("broken")
 
     before, during = sys.getswitchinterval(), []
-    user.session.jobs.queue("Failing", work())
+    user.workers.queue(Job("Failing", work()))
     assert "broken" in user.wait(failing=True)
     assert during == [(pytest.approx(0.0005), True)]
     assert state() == (pytest.approx(before), False)
@@ -239,7 +240,7 @@ def test_a_job_that_fails_leaves_the_interpreter_as_it_was(user):
 def test_a_colour_bar_that_was_switched_off_stays_off(watching):
     first, second = watching.scene.boxes(100)
     watching.explain(first)
-    (layer,) = watching.layers("delta_map")
+    (layer,) = watching.layers()
     layer.colorbar.visible = False
     watching.explain(second)
     assert (layer.visible, layer.colorbar.visible) == (True, False)

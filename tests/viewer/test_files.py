@@ -5,8 +5,15 @@ import shutil
 import numpy as np
 import pytest
 
-from napari_yoru_explain import ExplainError, load_detector, open_frames, open_run, read_detections
-from napari_yoru_explain.viewer.reader import get_reader
+from napari_yoru_explain import (
+    ExplainError,
+    load_detector,
+    open_frames,
+    open_run,
+    open_stack,
+    read_detections,
+)
+from napari_yoru_explain.viewer.io.reader import get_reader
 from tests.support.command import tables
 from tests.support.families import flies
 from tests.support.viewer import PLUGIN, wait_for
@@ -45,8 +52,9 @@ def test_the_file_menus_writers(watching, tmp_path):
     find.frames.setText("98-101")
     user.press(find.detect)
     user.explain(user.scene.boxes(100)[0])
-    shown, folder = user.drawn("delta_map").copy(), user.scene.active.folder
-    assert set(read_detections(save(user, tmp_path / "found.csv")).frames) >= {98, 99, 100, 101}
+    shown, folder = user.drawn().copy(), user.scene.active.folder
+    with pytest.raises(ExplainError, match="looked at 5 of 120 frames"):
+        save(user, tmp_path / "found.csv")
     assert "baseline constant #FF69B4" in save(user, tmp_path / "figure.svg").read_text("utf-8")
     assert len(open_frames(save(user, tmp_path / "overlay.mp4"))) == 1
     assert tables(save(user, tmp_path / "copy")) == tables(folder)
@@ -56,11 +64,17 @@ def test_the_file_menus_writers(watching, tmp_path):
     user.tab("Explain").export.click()
     user.answer(tmp_path / "range.mp4")
     assert len(open_frames(tmp_path / "range.mp4")) == 4
+    find.frames.setText("0-3")  # it must not cut what follows
+    for name in ("all.tif", "found.csv"):
+        user.tab("Explain").export.click()
+        user.answer(tmp_path / name)
+    assert [event.frame_index for event in open_stack(tmp_path / "all.tif").events] == [100]
+    assert set(read_detections(tmp_path / "found.csv").frames) == set(range(120))
     for stack in [save(user, tmp_path / name) for name in ("maps.tif", "maps.npz")]:
         user.viewer.layers.clear()
         user.open(stack)
         assert user.viewer.dims.current_step[0] == 100
-        np.testing.assert_array_equal(user.drawn("delta_map"), shown)
+        np.testing.assert_array_equal(user.drawn(), shown)
 
 
 def test_a_moved_video_is_asked_for_and_checked(watching, video, tmp_path):
@@ -79,7 +93,7 @@ def test_a_moved_video_is_asked_for_and_checked(watching, video, tmp_path):
     user.widget.inputs.locate.click()
     user.answer(moved)
     assert user.layers("frames")[0].name == "elsewhere.mp4"
-    assert np.isfinite(user.drawn("delta_map")).any()
+    assert np.isfinite(user.drawn()).any()
 
 
 @pytest.mark.parametrize("kind", ["rgba", "grey", "uint16"])
@@ -92,7 +106,7 @@ def test_any_image_layer_can_be_the_source(user, model_file, tmp_path, kind):
         "uint16": (grey.astype(np.uint16) * 257, grey),
     }[kind]
     layer = user.viewer.add_image(data, scale=(2, 2), translate=(10, 0))
-    user.widget.explainer.folder = tmp_path / "runs"
+    user.state.chosen_runs_folder = tmp_path / "runs"
     user.widget.inputs.use_model(model_file("yolov8"))
     if kind == "uint16":
         layer.contrast_limits = 0, 65535
@@ -102,7 +116,7 @@ def test_any_image_layer_can_be_the_source(user, model_file, tmp_path, kind):
     assert user.scene.boxes(0)[0].box == wanted.box
     user.scene.select(user.scene.boxes(0)[0])
     user.explain()
-    assert tuple(user.layers("delta_map")[0].scale[-2:]) == (2, 2)
+    assert tuple(user.layers()[0].scale[-2:]) == (2, 2)
     run = open_run(user.scene.active.folder)
     assert run.events[0].row["original_score"] == wanted.confidence
-    assert ("0 to 65535" in str(run.inputs()["src-0001"]["conversion"])) == (kind == "uint16")
+    assert ("0 to 65535" in str(run.header.sources["src-001"].conversion)) == (kind == "uint16")

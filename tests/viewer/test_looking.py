@@ -109,7 +109,6 @@ def test_scopes_are_counted_first(tracked):
     pause(0.3)
     assert find.timeline.explained.tolist() == [0, 2]
     find.status.setCurrentText("ok")
-    find.refresh()
     assert find.table.rows.rowCount() == 2
     user.key("w")
     assert "explained already" in user.message
@@ -124,7 +123,7 @@ def test_maps_follow_the_selected_animal(watching):
     user.press(planned(user, "Every Nth frame").explain)
     events = scene.active.events
     assert len(events) == 6
-    (layer,) = user.layers("delta_map")
+    (layer,) = user.layers()
     for animal in scene.boxes(100):
         user.go_to(100)
         user.click(animal.box.centre)
@@ -135,28 +134,31 @@ def test_maps_follow_the_selected_animal(watching):
                 for e in events
                 if (e.frame_index, e.detection.class_id) == (frame, animal.class_id)
             )
-            np.testing.assert_array_equal(user.drawn("delta_map"), own.map("delta_map"))
+            np.testing.assert_array_equal(user.drawn(), own.map())
             assert f"{own.detection.label} (map)" in user.layers("detections")[0].text.values
-            assert layer.contrast_limits[1] == pytest.approx(max(e.limit for e in events))
+            assert layer.contrast_limits[1] == pytest.approx(max(e.limit() for e in events))
     user.widget.panel("Explain").own_scale.click()
-    assert layer.contrast_limits[1] == pytest.approx(own.limit)
+    assert layer.contrast_limits[1] == pytest.approx(own.limit())
     user.go_to(103)
-    assert np.isnan(user.drawn("delta_map")).all()
+    assert np.isnan(user.drawn()).all()
 
 
 def test_hovering_and_the_patch_behind_a_pixel(watching):
     user = watching
     user.explain(user.scene.boxes(100)[0])
-    event, (layer,) = user.scene.shown, user.layers("delta_map")
+    event, (layer,) = user.scene.shown, user.layers()
     x, y = event.array("patch_xyxy")[0, :2] + 10.5
-    assert f"Δ {event.map('delta_map')[int(y), int(x)]:.3g}, lost_fraction 0" in user.hover((x, y))
+    assert user.hover((x, y)).endswith(f"Δ {event.map()[int(y), int(x)]:.3g}")
     assert user.hover((5, 5)).endswith("not scored")
     no_effect, unscored = layer.colormap.map(np.array([0.5, np.nan]))
     assert no_effect[3] > 0.2 > unscored[3] == 0
     user.click((x, y))
     patch = user.widget.panel("Explain").patch
     assert patch.isVisible()
-    assert f"Patch 0\nStatus: ok\nScore: {event.array('patch_score')[0]:.4g}" in patch.text.text()
+    assert (
+        f"Patch 0\nStatus: ok\nReported score: {event.array('patch_reported_score')[0]:.4g}"
+        in patch.text.text()
+    )
 
 
 def test_flipped_frames_keep_boxes_and_maps_on_the_animal(watching, video, sample_detector):
@@ -165,7 +167,7 @@ def test_flipped_frames_keep_boxes_and_maps_on_the_animal(watching, video, sampl
     frame = open_frames(video, v_flip=True)[100]
     animal = sample_detector.detect(frame)[0]
     watching.explain(animal)
-    rows, columns = np.isfinite(watching.drawn("delta_map")).nonzero()
+    rows, columns = np.isfinite(watching.drawn()).nonzero()
     x, y = animal.box.centre
     assert (columns.mean(), rows.mean()) == pytest.approx((x, len(frame) - y), abs=2)
     corners = watching.layers("detections")[0].data[0]

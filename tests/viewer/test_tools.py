@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from napari_yoru_explain.viewer.panels.figure import FigureWindow
+from napari_yoru_explain.viewer.widgets.figure import FigureWindow
 from tests.support.projects import make_project
 
 
@@ -21,15 +21,15 @@ def explained(watching):
 def test_the_probe_follows_the_mouse(explained):
     user, probe = explained, explained.tab("Compare").probe
     event = user.scene.shown
-    rects, scores = event.array("patch_xyxy"), event.array("patch_score")
+    rects, scores = event.array("patch_xyxy"), event.array("patch_reported_score")
     probe.switch.click()
     # The mouse moves in whole screen pixels, which must be finer than half a pixel of the frame.
     camera = user.viewer.scene.camera
     camera.center, camera.zoom = user.scene.selected.box.centre[::-1], 3
     user.drag(rects[0, :2] + 0.5, rects[0, 2:] - 9, rects[0, 2:] - 0.5)
-    assert f"Status: ok\nScore: {scores[0]:.4g}" in probe.text.text()
+    assert f"Status: ok\nReported score: {scores[0]:.4g}" in probe.text.text()
     user.drag(rects[0, :2] + 9, rects[-1, :2] + 9)  # from inside, it is moved
-    assert f"Score: {scores[-1]:.4g}" in probe.text.text()
+    assert f"score: {scores[-1]:.4g}" in probe.text.text()
     probe.switch.click()
     assert "probe" not in user.viewer.layers
 
@@ -44,7 +44,7 @@ def test_baselines_side_by_side(explained):
         "blur σ 8",
     ]
     limits = [axes.child_axes[0].get_xlim()[1] for axes in (first, *others)]
-    assert limits == [maps.events[0].limit for maps in explained.scene.maps]
+    assert limits == [max(maps.events[0].limit() for maps in explained.scene.maps)] * 3
     assert np.ptp(first.get_xlim()) < 200
     first.set_xlim(3, 40)
     assert all(axes.get_xlim() == (3, 40) for axes in others)
@@ -58,18 +58,24 @@ def test_two_models_side_by_side(explained, model_file):
         "flies.pt",
         "yolov8.pt",
     ]
+    scene, panel = explained.scene, explained.widget.panel("Explain")
+    assert scene.shown.row.reference_score == scene.selected.confidence
+    explained.layers()[1].visible = True
+    assert scene.boxes(100) == scene.table.on_frame(100)
+    assert "yolov8.pt, which is not the chosen one" in panel.summary.text()
+    assert not any("(map)" in text for text in explained.layers("detections")[0].text.values)
 
 
 def test_settings_are_saved_and_loaded(explained, tmp_path):
     user, compare = explained, explained.tab("Compare")
     used = user.scene.active.header.settings
     user.set(baseline="blur", sigma="2.25", patch_size="50,60")
-    changed = user.session.settings()
+    changed = user.state.settings.options()
     compare.save_to(tmp_path / "mine.json")
     compare.load_from(user.scene.active.folder / "config.json")
-    assert user.session.settings() == used
+    assert user.state.settings.options() == used
     compare.load_from(tmp_path / "mine.json")
-    assert user.session.settings() == changed
+    assert user.state.settings.options() == changed
 
 
 def test_check_regions_and_average(explained):
@@ -79,7 +85,14 @@ def test_check_regions_and_average(explained):
     check.region_options.places.value = 3
     user.press(check.check)
     assert pd.read_csv(folder / "validity.csv").verdict[0] in check.verdict.text()
-    assert set(np.unique(np.nan_to_num(user.drawn("consensus")))) <= {-1, 0, 1}
+    np.testing.assert_array_equal(user.drawn(), user.scene.shown.map())
+    check.consensus.click()
+    assert {1} <= set(np.unique(np.nan_to_num(user.drawn()))) <= {-1, 0, 1}
+    check.consensus.click()
+    user.go_to(101)
+    assert not check.verdict.text()
+    user.go_to(100)
+    assert check.verdict.text()
 
     labels = np.zeros(user.scene.frames.shape, np.uint8)
     labels[y - 20 : y + 20, x - 20 : x + 20], labels[:5, :8] = 1, 2
@@ -93,7 +106,7 @@ def test_check_regions_and_average(explained):
     assert drawn.delta == painted.delta > 0.05 > abs(corner.delta)
 
     user.press(check.average)
-    assert "0 of 1 maps" in check.background.text()
+    assert "nothing outside the box was hidden" in check.outside.text()
     assert (folder / "across" / "across-1.png").exists()
 
 
@@ -104,12 +117,12 @@ def test_a_miss_is_one_click_from_its_map(user, tmp_path):
     user.open(project)
     missed = user.tab("Check").missed
     user.press(missed.review)
-    assert missed.list.item(0).text() == "miss: solo, frame 1"
+    assert missed.list.item(0).text() == "missed: solo, all_label_images/fly_1.png"
     missed.list.setCurrentRow(0)
     missed.list.itemClicked.emit(missed.list.item(0))
     user.wait()
     assert (user.scene.index, user.scene.shown.row["candidate_fate"]) == (1, "below_threshold")
-    assert np.isfinite(user.drawn("delta_map")).any()
+    assert np.isfinite(user.drawn()).any()
     assert (user.scene.active.folder / "mistakes" / "mistakes-1.csv").exists()
 
     fly = user.scene.boxes(1)[0]
@@ -117,4 +130,4 @@ def test_a_miss_is_one_click_from_its_map(user, tmp_path):
     missed.draw.click()
     user.drag(fly.box[:2], fly.box.centre, fly.box[2:])
     assert user.scene.shown.row["behavior_class"] == "pair"
-    assert "below the threshold" in user.widget.panel("Explain").summary.text()
+    assert "below the threshold" in user.widget.panel("Explain").note.text()

@@ -12,7 +12,7 @@ from napari_yoru_explain.runs.selection import parse_frames
 from napari_yoru_explain.store.copying import copy_run
 from napari_yoru_explain.store.event import Event
 from napari_yoru_explain.store.header import SourceRecord
-from napari_yoru_explain.store.locating import RunSource, Whereabouts
+from napari_yoru_explain.store.locating import RunSource, Whereabouts, located
 from napari_yoru_explain.store.reading import SavedRun, open_run
 
 
@@ -53,7 +53,21 @@ def export_run(
     if not chosen.event_ids:
         say(run.missing_maps)
     open_source = partial(RunSource.find, run, record.source_id, where)
-    with_bar(export(Maps(events, run.header, record, open_source, map_name, numbers, limit), out))
+    header = located(run, where)
+    with_bar(
+        export(
+            Maps(
+                events,
+                header,
+                header.sources[record.source_id],
+                open_source,
+                map_name,
+                numbers,
+                limit,
+            ),
+            out,
+        )
+    )
     print(out)
 
 

@@ -1,4 +1,4 @@
-"""Keep libraries from changing, crashing or swelling the process."""
+"""Keep libraries from changing or crashing the process."""
 
 import ctypes
 import os
@@ -29,9 +29,3 @@ def keep_triton_from_crashing() -> None:
     """
     if sys.platform == "linux" and hasattr(ctypes.CDLL(None), "LLVMContextCreate"):
         sys.modules.setdefault("triton", None)  # type: ignore[arg-type]
-
-
-def give_back_memory() -> None:
-    """glibc keeps what each thread has freed, which after a few maps is hundreds of megabytes."""
-    if sys.platform == "linux":
-        getattr(ctypes.CDLL(None), "malloc_trim", int)(0)

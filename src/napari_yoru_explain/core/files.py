@@ -109,8 +109,9 @@ def relocate(written: str, near: Path) -> Path | None:
 
 
 def relative_path(path: Path, start: Path) -> str | None:
-    """None between two Windows drives."""
+    """None between two Windows drives. A path on a network share is taken as it is written."""
+    real = path if is_network_path(str(path)) else path.resolve()
     try:
-        return Path(os.path.relpath(path.resolve(), start.resolve())).as_posix()
+        return Path(os.path.relpath(real, start.resolve())).as_posix()
     except ValueError:
         return None

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import closing, contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -29,7 +29,7 @@ from napari_yoru_explain.sources.frames import Frames
 from napari_yoru_explain.store.cache import Cache, settings_key
 from napari_yoru_explain.store.event import Event
 from napari_yoru_explain.store.header import Header, IdentityRecord, SourceRecord
-from napari_yoru_explain.store.locating import PathLike, RunSource, Whereabouts
+from napari_yoru_explain.store.locating import PathLike, RunSource, Whereabouts, located
 from napari_yoru_explain.store.reading import open_run
 from napari_yoru_explain.store.rows import Request
 from napari_yoru_explain.store.run_store import RunStore
@@ -86,7 +86,7 @@ class Run:
         )
         run = cls(detector, saved.header.settings)
         fresh, run.store = run.header, store
-        store.header = store.header.but(model=store.header.model.but(weights=fresh.model.weights))
+        store.header = located(saved, replace(where, model=detector.info.path))
         if fresh.manifest.settings_key != store.header.manifest.settings_key:
             store.header = store.header.but(
                 settings_key=fresh.manifest.settings_key,

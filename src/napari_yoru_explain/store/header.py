@@ -298,11 +298,13 @@ def software() -> dict[str, str | None]:
 def hardware(device: str) -> dict[str, Any]:
     import torch
 
+    # A black box may run on a card that this torch cannot use.
+    is_our_card = device.startswith("cuda") and torch.cuda.is_available()
     return {
         "platform": platform.platform(),
         "cpu": torch.backends.cpu.get_cpu_capability(),
         "threads": torch.get_num_threads(),
-        "gpu": torch.cuda.get_device_name(device) if device.startswith("cuda") else None,
+        "gpu": torch.cuda.get_device_name(device) if is_our_card else None,
     }
 
 

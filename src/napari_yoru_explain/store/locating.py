@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +14,7 @@ from napari_yoru_explain.core.frames import Frame, frame_has_hash
 from napari_yoru_explain.sources.frames import Frames
 from napari_yoru_explain.sources.opening import open_frames
 from napari_yoru_explain.store.event import Event
-from napari_yoru_explain.store.header import SourceRecord, file_name
+from napari_yoru_explain.store.header import Header, SourceRecord, file_name
 from napari_yoru_explain.store.reading import SavedRun
 from napari_yoru_explain.store.rows import Request
 
@@ -77,6 +78,18 @@ def find_source(run: SavedRun, record: SourceRecord, where: Whereabouts = AS_REC
     found = given or _recorded(run, written, record.relative_path, where)
     found = found or _absent(run, written, "--video", where)
     return _first(run, found, lambda path: is_source(record, path))
+
+
+def located(run: SavedRun, where: Whereabouts = AS_RECORDED) -> Header:
+    """The run's header, with the paths that its model and sources have now, if they are found."""
+    header, inputs = run.header, []
+    with suppress(ExplainError):
+        header = header.but(model=header.model.but(weights=str(find_model(run, where))))
+    for record in header.manifest.inputs:
+        with suppress(ExplainError):
+            record = record.but(path=str(find_source(run, record, where)))
+        inputs.append(record)
+    return header.but(inputs=tuple(inputs))
 
 
 def is_source(record: SourceRecord, path: Path) -> bool:
@@ -158,7 +171,7 @@ class RunSource:
         """The number that the frame has now, and its pixels."""
         index, frames = request.frame_index, self.frames
         if self.record.kind == "images" and request.image_name is not None:
-            found = self._numbers.get(request.image_name)
+            found = self._number_of_image(request.image_name, index)
             if found is None:
                 raise bad_data(f"{frames.path} no longer holds the image {request.image_name}.")
             index = found
@@ -179,7 +192,7 @@ class RunSource:
         if frames.kind != "images" or self.record.kind == "image" or not row.source_path:
             return row.frame_index if row.frame_index < len(frames) else None
         if row.image_name is not None:
-            return self._numbers.get(row.image_name)
+            return self._number_of_image(row.image_name, row.frame_index)
         numbers = self._numbers_by_file_name.get(file_name(row.source_path), [])
         return row.frame_index if row.frame_index in numbers else next(iter(numbers), None)
 
@@ -207,6 +220,10 @@ class RunSource:
             what = "is gone" if frame is None else "has changed"
             raise _mismatch(f"{name} of {self.frames.name} {what} since {event.event_id} was made.")
         return frame
+
+    def _number_of_image(self, name: str, before: int) -> int | None:
+        is_in_place = 0 <= before < len(self.frames) and self.frames.name_of(before) == name
+        return before if is_in_place else self._numbers.get(name)
 
     @cached_property
     def _numbers(self) -> dict[str, int]:

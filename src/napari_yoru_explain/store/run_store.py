@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from napari_yoru_explain.core.errors import ErrorCode, ExplainError, bad_data
+from napari_yoru_explain.sources.explain_project import read_json
 from napari_yoru_explain.store.event import Event, State
 from napari_yoru_explain.store.header import Counts, Header, now
 from napari_yoru_explain.store.reading import SavedRun, open_run
@@ -58,6 +59,18 @@ class RunStore:
     def unfinished(self) -> list[Request]:
         """The requests that resuming would work on."""
         return [one for name, one in self.requests.items() if not self.state(name).is_final]
+
+    @property
+    def is_in_place(self) -> bool:
+        """False if the run's folder has been renamed or removed, or another has taken its name."""
+        if self.folder is None:
+            return True
+        try:
+            return (
+                read_json(self.folder.path / "manifest.json").get("uid") == self.header.manifest.uid
+            )
+        except ExplainError:
+            return False
 
     def ask(self, request: Request) -> Request:
         """Give the request an id: a new one, unless the same thing was asked for before."""
@@ -116,7 +129,7 @@ class RunStore:
         self.header = self.header.but(status="running", finished=None)
         if self.folder is None:
             return
-        if not (self.folder.path / "manifest.json").is_file():
+        if not self.is_in_place:
             raise RunGoneError.at(self.folder.path)
         self.folder.lock()
         try:
@@ -131,8 +144,6 @@ class RunStore:
 
     def _catch_up(self, folder: RunFolder) -> None:
         saved = open_run(folder.path).with_maps_checked()
-        if saved.header.manifest.uid != self.header.manifest.uid:
-            raise RunGoneError.at(folder.path)
         self._adopt(saved)
         self._saved_requests = -1
         # This also drops a row that was cut off, and the patches of an event that got no row.

@@ -11,7 +11,12 @@ from typing import Any
 from filelock import BaseFileLock
 
 from napari_yoru_explain.core.errors import ErrorCode, ExplainError, reading, writing
-from napari_yoru_explain.core.files import complete_file, file_version, relative_path
+from napari_yoru_explain.core.files import (
+    complete_file,
+    file_version,
+    is_network_path,
+    relative_path,
+)
 from napari_yoru_explain.sources.delimited import csv_lines
 from napari_yoru_explain.store import perturbations
 from napari_yoru_explain.store.arrays import json_text
@@ -149,8 +154,8 @@ def seen_from(folder: Path, header: Header) -> Header:
     """The header with the paths of its model and sources relative to this folder too."""
 
     def relative(path: str | None, known: str | None) -> str | None:
-        # A path that another system wrote means nothing here.
-        return relative_path(Path(path), folder) if path and Path(path).is_absolute() else known
+        is_here = path and (is_network_path(path) or os.path.exists(path))  # noqa: PTH110
+        return relative_path(Path(path), folder) if path and is_here else known
 
     model = header.model
     return header.but(

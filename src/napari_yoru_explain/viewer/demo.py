@@ -6,8 +6,8 @@ from typing import Any
 import napari
 
 from napari_yoru_explain.sample.video import PAIRED_FRAME, sample_video
-from napari_yoru_explain.viewer.opening import open_scene
-from napari_yoru_explain.viewer.stage import layers_for_napari
+from napari_yoru_explain.viewer.io.opening import open_scene
+from napari_yoru_explain.viewer.workspace import layers_for_napari
 
 
 def sample_data() -> list[Any]:
@@ -20,17 +20,18 @@ def start_demo(viewer: Any, runs: Path | None = None) -> Any:
     """Open the sample and the widget, and explain the pair as soon as it has been detected."""
     viewer.open_sample("napari-yoru-explain", "flies")
     _, widget = viewer.window.add_plugin_dock_widget("napari-yoru-explain")
-    session, widget.explainer.folder = widget.session, runs
+    actions, state = widget.link.actions, widget.link.actions.state
+    state.chosen_runs_folder = runs
 
     def explain_the_pair() -> None:
-        scene = session.scene
+        scene = state.scene
         if scene is not None and (boxes := scene.boxes(scene.index)):
-            session.changed.disconnect(explain_the_pair)
+            state.changed.disconnect(explain_the_pair)
             viewer.reset_view()  # the dock has taken its room by now
             scene.select(min(boxes, key=lambda one: one.class_id))
-            session.jobs.attempt(widget.explainer.explain_selected)
+            actions.workers.attempt(actions.explaining.explain_selected)
 
-    session.changed.connect(explain_the_pair)
+    state.changed.connect(explain_the_pair)
     return widget
 
 

@@ -1,0 +1,130 @@
+"""Check a map, measure regions, average maps and list mistakes, in the background."""
+
+from collections.abc import Callable, Generator, Mapping
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from napari_yoru_explain.core.errors import bad_data, bad_setting
+from napari_yoru_explain.core.progress import Progress
+from napari_yoru_explain.core.settings import CheckOptions, Filter, RegionOptions
+from napari_yoru_explain.store.event import Event
+from napari_yoru_explain.studies.across import AcrossRow, across_steps
+from napari_yoru_explain.studies.checking import CheckRow, check_event
+from napari_yoru_explain.studies.mistakes import Mistake, mistake_steps, save_mistakes
+from napari_yoru_explain.studies.regions import RegionRow, measure_steps
+from napari_yoru_explain.studies.reopened import ReopenedRun
+from napari_yoru_explain.studies.saving import Finding
+from napari_yoru_explain.viewer.actions.actions import Actions
+from napari_yoru_explain.viewer.actions.workers import Job
+from napari_yoru_explain.viewer.io.opening import checked_from
+from napari_yoru_explain.viewer.state.map_set import MapSet
+
+ShowFigure = Callable[[str, Any], object]
+"""Is given a title and a matplotlib figure."""
+Study = Callable[[ReopenedRun], Generator[Progress, None, Finding[Any]]]
+
+
+def check(actions: Actions, options: CheckOptions, show: ShowFigure) -> None:
+    event = actions.state.require_finished()
+
+    def keep(maps: MapSet, finding: Finding[CheckRow]) -> None:
+        assert maps.folder is not None
+        maps.checks[event.event_id] = checked_from(maps.folder, finding.rows[0])
+
+    def study(run: ReopenedRun) -> Generator[Progress, None, Finding[CheckRow]]:
+        return check_event(run, _as_saved(run, event), options)
+
+    _queue(actions, "Checking the map", study, keep, show)
+
+
+def measure(
+    actions: Actions, masks: Mapping[str, ArrayLike], options: RegionOptions, show: ShowFigure
+) -> None:
+    event = actions.state.require_finished()
+
+    def keep(maps: MapSet, finding: Finding[RegionRow]) -> None:
+        maps.regions[event.event_id] = finding.text
+
+    def study(run: ReopenedRun) -> Generator[Progress, None, Finding[RegionRow]]:
+        return measure_steps(run, _as_saved(run, event), masks, options)
+
+    _queue(actions, "Measuring regions", study, keep, show)
+
+
+def average(actions: Actions, wanted: Filter, show: ShowFigure) -> None:
+    def keep(maps: MapSet, finding: Finding[AcrossRow]) -> None:
+        maps.average = finding.text
+
+    _queue(actions, "Averaging maps", lambda run: across_steps(run, wanted), keep, show)
+
+
+def _as_saved(run: ReopenedRun, event: Event) -> Event:
+    return run.event(event.event_id)
+
+
+def _queue(
+    actions: Actions,
+    title: str,
+    study: Study,
+    keep: Callable[[MapSet, Finding[Any]], None],
+    show: ShowFigure,
+) -> None:
+    """The finding is kept with the maps that it is about, whatever is shown by then."""
+    state = actions.state
+    scene = state.require_scene()
+    maps = scene.active
+    if maps is None or maps.folder is None:
+        raise bad_data("The result is stored with the run, so there must be a saved run.")
+    folder, installation = maps.folder, state.installation
+    detector, where = actions.model_for(scene, maps)
+    frames = {}
+    if scene.frames.kind != "absent":
+        frames = {maps.record.source_id: scene.source_of(maps).frames}
+
+    def work() -> Generator[Progress, None, Finding[Any]]:
+        run = ReopenedRun(
+            folder, where, detector=detector, frames=frames, installation=installation
+        )
+        return (yield from study(run))
+
+    def on_result(finding: Finding[Any]) -> None:
+        keep(maps, finding)
+        scene.changed.emit()
+        state.said.emit(f"Saved with the run, as {finding.plot.relative_to(folder)}.")
+        show(title, finding.figure)
+
+    actions.workers.queue(Job(title, work(), on_result))
+
+
+def list_mistakes(
+    actions: Actions, on_listed: Callable[[list[Mistake]], object], show: ShowFigure
+) -> None:
+    """The list is saved in the run that explaining one of its mistakes adds to."""
+    actions.catch_up()
+    state = actions.state
+    asked, labels = state.snapshot(), state.require_scene().labels
+    if labels is None:
+        raise bad_setting("This source has no labels: open a YORU project.")
+
+    def compare(maps: MapSet) -> None:
+        folder = maps.folder
+
+        def work() -> Generator[object, None, Finding[Any] | None]:
+            found = yield from mistake_steps(
+                asked.model.load(), asked.frames, labels, asked.settings
+            )
+            yield found
+            return None if folder is None else save_mistakes(folder, found, asked.frames, labels)
+
+        actions.workers.queue(Job("Listing mistakes", work(), on_result))
+
+    def on_result(result: list[Mistake] | Finding[Any]) -> None:
+        if not isinstance(result, Finding):
+            on_listed(result)
+            return
+        state.said.emit(result.text)
+        if result.rows:
+            show("Mistakes", result.figure)
+
+    actions.explaining.explain([], asked, compare)

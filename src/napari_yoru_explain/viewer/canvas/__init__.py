@@ -1,0 +1,1 @@
+"""The layers, which follow the state, and the mouse over them."""

@@ -1,0 +1,128 @@
+"""Turn a path into a scene. This needs no viewer and may run in a worker."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from napari_yoru_explain.core.errors import ExplainError, bad_data
+from napari_yoru_explain.sources.frames import AbsentFrames
+from napari_yoru_explain.sources.kinds import is_run
+from napari_yoru_explain.sources.opening import Source, open_source, surroundings, with_table
+from napari_yoru_explain.store.event import Event
+from napari_yoru_explain.store.header import SourceRecord
+from napari_yoru_explain.store.locating import (
+    AS_RECORDED,
+    OnNetworkError,
+    RunSource,
+    Whereabouts,
+    find_model,
+)
+from napari_yoru_explain.store.paths import inside
+from napari_yoru_explain.store.reading import SavedRun, open_run
+from napari_yoru_explain.store.stacks import is_stack, open_stack
+from napari_yoru_explain.viewer.state.map_set import Checked, MapSet
+from napari_yoru_explain.viewer.state.scene import Scene
+
+if TYPE_CHECKING:
+    from napari_yoru_explain.studies.checking import CheckRow
+
+
+def open_scene(path: Path) -> Scene:
+    folder = path.parent if path.name.lower() == "manifest.json" else path
+    if is_run(folder):
+        return run_scene(open_run(folder))
+    if path.suffix.lower() == ".npz" or (
+        path.suffix.lower() in (".tif", ".tiff") and is_stack(path)
+    ):
+        return run_scene(open_stack(path), has_folder=False)
+    return _source_scene(path)
+
+
+def _source_scene(path: Path, video: Path | None = None, source_id: str | None = None) -> Scene:
+    source = open_source(path, video=video, source_id=source_id)
+    scene = Scene(source)
+    videos = (one for one in source.videos if one != source.frames.path)
+    scene.others = {
+        **{one.name: partial(_source_scene, path, one) for one in videos},
+        **{name: partial(_source_scene, path, None, i) for name, i in source.other_sources.items()},
+    }
+    return scene
+
+
+def run_scene(
+    run: SavedRun,
+    source_id: str | None = None,
+    where: Whereabouts = AS_RECORDED,
+    *,
+    has_folder: bool = True,
+) -> Scene:
+    """One of a run's sources with its maps. If its frames are gone or changed, the maps alone."""
+    records = run.header.sources
+    if not records:
+        raise bad_data(f"{run.folder} names no video or images.")
+    finished = run.finished()
+    source_id = source_id or (finished[0].row.video_id if finished else next(iter(records)))
+    record = records[source_id]
+    events = [event for event in run.events if event.row.video_id == source_id]
+    problems: list[ExplainError] = []
+    try:
+        source = with_table(surroundings(RunSource.find(run, source_id, where).frames))
+    except ExplainError as error:
+        if where.videos or not any(event.ok for event in events):
+            raise
+        problems.append(error)
+        source = _without_frames(record, events, error)
+    if run.header.model.weights:
+        try:
+            model = find_model(run, where)
+            models = list(dict.fromkeys([model, *source.models]))
+            source = replace(source, models=models, model_options={model: run.header.model.options})
+        except ExplainError as error:
+            problems.append(error)
+            source = replace(source, note=f"{source.note} {error}".strip())
+
+    scene = Scene(replace(source, note=f"{source.note} {run.missing_maps}".strip()))
+    if source.frames.path is not None:
+        record = record.but(path=str(source.frames.path))
+    maps = MapSet(run.header, record, run.folder if has_folder else None)
+    maps.checks = _saved_checks(run.folder) if has_folder else {}
+    scene.set_events(maps, events)
+    scene.activate(maps)
+    scene.index = next((event.frame_index for event in maps.events if event.ok), 0)
+    again = partial(run_scene, run, has_folder=has_folder)
+    scene.settings, scene.where, scene.reopen = (
+        run.header.settings,
+        where,
+        partial(again, source_id),
+    )
+    scene.is_on_network = any(isinstance(error, OnNetworkError) for error in problems)
+    others = (one for one in records.values() if one.source_id != source_id)
+    elsewhere = replace(where, videos=())
+    scene.others = {
+        f"{one.label} ({one.source_id})": partial(again, one.source_id, elsewhere) for one in others
+    }
+    return scene
+
+
+def _without_frames(record: SourceRecord, events: list[Event], reason: ExplainError) -> Source:
+    height, width = next(event for event in events if event.ok).map().shape
+    frames = AbsentFrames(max(e.frame_index for e in events) + 1, (height, width), str(reason))
+    return Source(frames.read_as(record.options), note=f"{reason} The maps are shown without it.")
+
+
+def _saved_checks(folder: Path) -> dict[str, Checked]:
+    if not (folder / "validity.csv").is_file():
+        return {}
+    from napari_yoru_explain.studies.checking import saved_checks
+
+    with suppress(ExplainError):  # the maps are still of use
+        rows = saved_checks(folder).values()
+        return {row.event_id: checked_from(folder, row) for row in rows if row.status == "ok"}
+    return {}
+
+
+def checked_from(folder: Path, row: "CheckRow") -> Checked:
+    has_consensus = row.is_current and row.baselines and row.check_file
+    return Checked(row.text, inside(folder, row.check_file or "") if has_consensus else None)

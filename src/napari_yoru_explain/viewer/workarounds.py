@@ -1,0 +1,74 @@
+"""Whatever reaches beyond the plugin's own objects, or uses a library's private names.
+
+Each is here with its reason. None outlasts the job that needs it.
+"""
+
+import ctypes
+import gc
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+_SWITCH_SECONDS = 0.0005
+_VERTEX_ARRAYS = 16  # every driver has at least so many
+_jobs_lock = threading.Lock()
+_intervals_before: list[float] = []
+
+
+@contextmanager
+def sparing_the_viewer() -> Iterator[None]:
+    """For the length of a long job, keep it from holding up the GUI thread.
+
+    `benchmarks.viewer` needs both changes for its longest stall. With torch loaded, a full garbage
+    collection takes a third of a second. And a step to another frame lets go of the interpreter's
+    lock dozens of times, and may wait a whole switch interval for each.
+    """
+    with _jobs_lock:  # two viewers may each have a job
+        _intervals_before.append(sys.getswitchinterval())
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        gc.freeze()
+    try:
+        yield
+    finally:
+        with _jobs_lock:
+            sys.setswitchinterval(_intervals_before.pop())
+            if not _intervals_before:
+                gc.unfreeze()
+
+
+@contextmanager
+def collecting_after_torch_loads() -> Iterator[None]:
+    """torch's objects make a long garbage collection due. Have it now, while the user waits."""
+    is_first = "torch" not in sys.modules
+    yield
+    if is_first:
+        gc.collect()
+
+
+def give_back_memory() -> None:
+    """glibc keeps what each thread has freed, which after a few maps is hundreds of megabytes."""
+    if sys.platform == "linux":
+        getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
+
+
+def release_vertex_arrays() -> None:
+    """Keep napari from crashing under Linux's Mesa driver when a layer with text is removed.
+
+    vispy leaves the arrays enabled, and the next draw segfaults once their buffers are deleted.
+    Its list of canvases is not part of its documented interface.
+    """
+    if sys.platform == "linux":
+        from vispy.gloo import context, gl
+
+        for canvas in filter(None, [reference() for reference in context.canvasses]):
+            with suppress(AttributeError, RuntimeError):  # its window has been closed
+                if canvas.native.isValid():
+                    canvas.set_current()
+                    for index in range(_VERTEX_ARRAYS):
+                        gl.glDisableVertexAttribArray(index)
+
+
+def real_viewer(viewer: object) -> object:
+    """napari hands a plugin a new proxy each time, and one viewer must have one state."""
+    return getattr(viewer, "__wrapped__", viewer)
