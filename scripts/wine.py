@@ -30,6 +30,12 @@ from qtpy.QtGui import QGuiApplication
 QGuiApplication.setDesktopSettingsAware(False)  # the theme's colours
 QGuiApplication.setAttribute(Qt.ApplicationAttribute.AA_DontUseNativeDialogs)
 '''
+SITE_CUSTOMIZE = '''"""Tick 64 times a second, as Windows does: dask waits for a time to repeat."""
+
+import time
+
+time.time = staticmethod(lambda: time.time_ns() // 15_625_000 / 64)
+'''
 
 
 class Windows:
@@ -120,6 +126,7 @@ class Windows:
         self.install_wheels(self.packages, *project, *builders, "--overrides", overrides)
         self.install_wheels(self.python / dev.YORU_OPENCV_FOLDER, "--no-deps", dev.YORU_OPENCV)
         (self.packages / "under_wine.py").write_text(PYTEST_PLUGIN)
+        (self.packages / "sitecustomize.py").write_text(SITE_CUSTOMIZE)
         offline = ("--no-deps", "--no-index", "--no-build-isolation")
         self.run("python", "-m", "pip", "install", "-qq", *offline, "--editable", ".")
 

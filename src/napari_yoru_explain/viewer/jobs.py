@@ -18,6 +18,7 @@ from qtpy import QtCore
 
 from napari_yoru_explain.core.environment import give_back_memory
 from napari_yoru_explain.core.errors import ErrorCode, as_explain_error
+from napari_yoru_explain.core.threads import keep_thread_state
 from napari_yoru_explain.methods.progress import Progress
 
 log = logging.getLogger(__name__)
@@ -149,6 +150,7 @@ class Jobs:
             job = self._waiting.popleft()
 
             def explain_in_background() -> None:
+                keep_thread_state()
                 self._work(job, worker)
 
             self._worker = worker = create_worker(explain_in_background, _start_thread=False)
@@ -196,6 +198,7 @@ class Jobs:
         self._short[key], (function, then) = None, request
 
         def work() -> None:
+            keep_thread_state()
             try:
                 update: Update = partial(then, function())
             except Exception as error:
