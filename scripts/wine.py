@@ -22,18 +22,24 @@ PYTHON = "3.11"
 OLDER_QT = "PyQt6<6.10\nPyQt6-Qt6<6.10\n"
 # Wheels that were written in Rust take their random bytes from a library that Wine 8 lacks.
 RANDOM_BYTES = "LIBRARY bcryptprimitives\nEXPORTS\nProcessPrng = advapi32.SystemFunction036\n"
-PYTEST_PLUGIN = '''"""Keep the libraries away from what Wine 8 does not have."""
+SITE_CUSTOMIZE = '''"""Keep the libraries, in every process, away from what Wine 8 does not have."""
 
-from qtpy.QtCore import Qt
-from qtpy.QtGui import QGuiApplication
-
-QGuiApplication.setDesktopSettingsAware(False)  # the theme's colours
-QGuiApplication.setAttribute(Qt.ApplicationAttribute.AA_DontUseNativeDialogs)
-'''
-SITE_CUSTOMIZE = '''"""Tick 64 times a second, as Windows does: dask waits for a time to repeat."""
-
+import sys
 import time
 
+
+class BeforeWidgets:
+    """Qt aborts when it asks for the theme's colours, so it is told not to once it is in use."""
+
+    def find_spec(self, name, path, target=None):
+        if name == "PyQt6.QtWidgets":
+            from PyQt6.QtGui import QGuiApplication
+
+            QGuiApplication.setDesktopSettingsAware(False)
+
+
+sys.meta_path.insert(0, BeforeWidgets())
+# Windows' clock ticks 64 times a second, and dask waits until it reads the same time twice.
 time.time = staticmethod(lambda: time.time_ns() // 15_625_000 / 64)
 '''
 
@@ -125,7 +131,6 @@ class Windows:
         builders = ("pip", "hatchling", "editables")
         self.install_wheels(self.packages, *project, *builders, "--overrides", overrides)
         self.install_wheels(self.python / dev.YORU_OPENCV_FOLDER, "--no-deps", dev.YORU_OPENCV)
-        (self.packages / "under_wine.py").write_text(PYTEST_PLUGIN)
         (self.packages / "sitecustomize.py").write_text(SITE_CUSTOMIZE)
         offline = ("--no-deps", "--no-index", "--no-build-isolation")
         self.run("python", "-m", "pip", "install", "-qq", *offline, "--editable", ".")
@@ -142,7 +147,7 @@ def main() -> None:
     windows.make_python()
     windows.make_prefix()
     windows.install_packages()
-    windows.run("python", "-m", "pytest", "-p", "under_wine", *for_pytest, screen=True)
+    windows.run("python", "-m", "pytest", *for_pytest, screen=True)
 
 
 if __name__ == "__main__":

@@ -28,3 +28,13 @@ jobs:
       - run: python scripts/dev.py test
       - if: runner.os == 'Linux' && matrix.python == '3.11'
         run: python scripts/dev.py lint
+
+  lowest-versions:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: python scripts/lowest.py

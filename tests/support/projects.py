@@ -25,7 +25,7 @@ def make_project(folder):
     (folder / "exp" / "weights").mkdir(parents=True)
     shutil.copy(MODEL, folder / "exp" / "weights" / "best.pt")
     for index, (frame, labels) in enumerate(_scenes()):
-        cv2.imwrite(str(images / f"fly_{index}.png"), frame)
+        cv2.imencode(".png", frame)[1].tofile(images / f"fly_{index}.png")
         height, width = frame.shape[:2]
         lines = [
             f"{kind:.0f} {(x1 + x2) / 2 / width} {(y1 + y2) / 2 / height} "

@@ -10,7 +10,7 @@ import numpy as np
 COUNT = 40
 _X264 = "keyint=12:bframes=3:b-adapt=0"
 _OPTIONS = {
-    "libx265": {"x265-params": "keyint=12:log-level=none", "preset": "ultrafast"},
+    "libx265": {"x265-params": "keyint=12:log-level=none:pools=none", "preset": "ultrafast"},
     "libvpx-vp9": {"g": "12", "cpu-used": "8"},
 }
 _EMPTY_MPEG4_FRAME = b"\0\0\1\xb6\x50\x4f"
