@@ -1,5 +1,7 @@
 """Long videos, large tables and large runs, made from the real flies."""
 
+from dataclasses import replace
+
 import av
 import numpy as np
 
@@ -69,6 +71,8 @@ def large_run(video, table, count, folder):
     run = Run(detector, one.header.settings)
     firsts = np.unique(table.frames, return_index=True)[1][:count]
     requests = run.add(frames, [table[row] for row in firsts])
-    run.header.manifest["status"] = "completed"
-    run.save_in(folder, [Event(real.row | request.columns(), real.content) for request in requests])
+    run.save_in(folder)
+    for request in requests:
+        run.store.keep(Event(replace(real.row, **request.cells()), real.content))
+    run.finish()
     return folder

@@ -77,7 +77,7 @@ def measure(name, folder):
     def longest_stall(drawing):
         """During a default map, while the user steps a frame five times a second."""
         scene, ticks = user.scene, [time.perf_counter()]
-        user.widget.panel("Explain").fill(
+        user.state.settings.fill(
             Settings(
                 cache=False,
                 context_scale=3 - drawing,
@@ -85,7 +85,7 @@ def measure(name, folder):
                 patch_size=scene.frames.shape[0] // 15,
             )
         )
-        detector, start = user.session.model.detector, scene.index
+        detector, start = user.state.detector, scene.index
         found = detector.detect(scene.frames[start])[0]
         clock = QTimer(interval=5, timeout=lambda: ticks.append(time.perf_counter()))
         hand = QTimer(
@@ -95,7 +95,7 @@ def measure(name, folder):
         viewer.window._qt_window.setUpdatesEnabled(drawing)
         clock.start()
         hand.start()
-        user.widget.explainer.explain([(start, found)])
+        user.actions.explaining.explain([(start, found)])
         user.wait()
         return 1000 * np.diff(ticks).max()
 
@@ -106,7 +106,7 @@ def measure(name, folder):
         user.scene.set_file(user.scene.file, use=True)
         user.tab("Find")
         pause(0.5)
-        mapped = sorted(user.scene.active.by_frame)
+        mapped = sorted({event.frame_index for event in user.scene.active.events})
         first = max(mapped, key=lambda frame: np.isin(range(frame, frame + 100), mapped).sum())
         step(first)
         forwards = [step(frame) for frame in range(first + 1, first + 100)]

@@ -30,7 +30,7 @@ def main(runs):
     window = viewer.window._qt_window
     window.setGeometry(0, 0, 1366, 740)
     user = User(viewer)
-    user.widget.explainer.folder = runs
+    user.state.chosen_runs_folder = runs
     viewer.open_sample(PLUGIN, "flies")
     user.wait()
 
@@ -54,7 +54,7 @@ def main(runs):
     check.names.setText("bodies, floor")
     user.press(check.measure)
     viewer.layers.remove("labels")
-    viewer.layers.selection.active = user.layers("delta_map")[0]
+    viewer.layers.selection.active = user.layers()[0]
     keep("regions", Image.open(folder / "regions" / "ev-0001-1.png"))
 
     find = user.tab("Find")

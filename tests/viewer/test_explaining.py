@@ -204,7 +204,8 @@ from napari_yoru_explain.viewer.demo import start_demo
 widget = start_demo(viewer, Path(sys.argv[1]))
 actions = widget.link.actions
 actions.workers.failed.connect(lambda text: sys.exit(text))
-timer = QTimer(interval=20, timeout=lambda: getattr(actions.state.scene, "shown", None) and viewer.close())
+is_filling_in = lambda: actions.state.scene and actions.state.scene.shown
+timer = QTimer(interval=20, timeout=lambda: is_filling_in() and viewer.close())
 timer.start()
 napari.run()
 """

@@ -1,6 +1,6 @@
 """Whatever reaches beyond the plugin's own objects, or uses a library's private names.
 
-Each is here with its reason. None outlasts the job that needs it.
+Each is here with its reason.
 """
 
 import ctypes
@@ -44,6 +44,16 @@ def collecting_after_torch_loads() -> Iterator[None]:
     yield
     if is_first:
         gc.collect()
+
+
+def keep_thread_state() -> None:
+    """Keep Python's state for one of Qt's threads alive after the current job has returned.
+
+    Qt's pool reuses a thread, and Python makes and frees a state for each job on it. The pybind11
+    that torch 2.7 to 2.11 are built with remembers the state in which it was imported, and crashes
+    in the next job. A hold that is never released keeps that state.
+    """
+    ctypes.pythonapi.PyGILState_Ensure()
 
 
 def give_back_memory() -> None:

@@ -16,7 +16,11 @@ from qtpy import QtCore
 
 from napari_yoru_explain.core.errors import ErrorCode, as_explain_error
 from napari_yoru_explain.core.progress import Progress
-from napari_yoru_explain.viewer.workarounds import give_back_memory, sparing_the_viewer
+from napari_yoru_explain.viewer.workarounds import (
+    give_back_memory,
+    keep_thread_state,
+    sparing_the_viewer,
+)
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -45,8 +49,9 @@ class _Failure:
 
 
 @contextmanager
-def _not_taking_a_thread() -> Iterator[None]:
-    """Qt's pool has a thread for each core, and other work must not wait for ours."""
+def _in_qts_pool() -> Iterator[None]:
+    """The pool has a thread for each core, and other work must not wait for the one we take."""
+    keep_thread_state()
     pool = QtCore.QThreadPool.globalInstance()
     pool.releaseThread()
     try:
@@ -68,7 +73,7 @@ class _LongWorker(GeneratorWorker):
 
     def work(self) -> None:
         try:
-            with _not_taking_a_thread(), sparing_the_viewer(), closing(self._work):
+            with _in_qts_pool(), sparing_the_viewer(), closing(self._work):
                 super().work()
         except Exception as error:
             self.yielded.emit(_Failure(error))
@@ -213,7 +218,7 @@ class Workers:
 
         def work() -> object:
             try:
-                with _not_taking_a_thread():
+                with _in_qts_pool():
                     return function()
             except Exception as error:
                 return _Failure(error)
