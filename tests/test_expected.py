@@ -98,16 +98,24 @@ def test_the_plain_engines_reported_score(name):
     assert_reported(scores, wanted)
 
 
-def test_a_hand_over_on_the_floor_and_a_fill_that_looks_like_the_flies(tmp_path):
+def test_a_hand_over_on_the_floor_is_not_drawn_as_a_drop(tmp_path):
     model, run = PROJECT / "exp_yolo11n" / "weights" / "best.pt", tmp_path / "run"
     words = ("--model", model, "--frames", 40, "--detection", 0, "--out", run)
     line = succeed("run", next(PROJECT.rglob("flies.mp4")), *words).err
     (event,) = open_run(run).events
     assert event.row.delta_score > 0.7 > 0.1 > event.row.reported_delta_score
     assert np.nanmax(event.map("delta_map")) > 0.3 > 0.05 > np.nanmax(event.map())
-    assert (event.row.box_hidden_score > 0.9, event.row.baseline_removes) == (True, False)
+    assert np.nanmax(event.map()) < event.limit() / 4  # so it is pale
     assert "Reported Δ, largest drop 0.0" in line
-    assert "The fill (pink) does not remove this detection" in line
+
+
+def test_to_yolo11n_a_pink_box_is_a_pair_of_flies(tmp_path):
+    case, run = CASES["yolo11_pair_pink"], tmp_path / "run"
+    event, _ = explained(case, run, "--region", "box", "--stride", 32)
+    assert (event.box_hidden_score > 0.9, event.baseline_removes) == (True, False)
+    assert event.message.startswith("The fill (pink) does not remove this detection")
+    verdict = succeed("check", run, "--steps", 3, "--orders", 2).err
+    assert ("Do not rely on this map" in verdict, "finds what" in verdict) == (True, False)
 
 
 @pytest.mark.parametrize("model", MODELS)

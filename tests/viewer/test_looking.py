@@ -138,7 +138,7 @@ def test_maps_follow_the_selected_animal(watching):
             assert f"{own.detection.label} (map)" in user.layers("detections")[0].text.values
             assert layer.contrast_limits[1] == pytest.approx(max(e.limit() for e in events))
     user.widget.panel("Explain").own_scale.click()
-    assert layer.contrast_limits[1] == pytest.approx(own.limit())
+    assert layer.contrast_limits[1] == pytest.approx(own.largest())
     user.go_to(103)
     assert np.isnan(user.drawn()).all()
 

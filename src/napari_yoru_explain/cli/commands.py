@@ -142,7 +142,10 @@ def export(
     ] = None,
     limit: Annotated[
         float | None,
-        typer.Option(min=0, help="End of the colour scale. Default: the largest value."),
+        typer.Option(
+            min=0,
+            help="End of the colour scale. Default: the largest value, or a fifth of the score.",
+        ),
     ] = None,
     map_name: Annotated[
         Literal["reported_delta_map", "delta_map", "cam"] | None,

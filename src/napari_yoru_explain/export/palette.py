@@ -71,7 +71,7 @@ _DELTA = Scale(
 SCALES = {
     "reported_delta_map": _DELTA,
     "delta_map": _DELTA,
-    "handed_over": Scale("yoru-handed-over", ((0.0, 0.0, 0.0, 0.0), (0.0, 0.0, 0.0, 0.9))),
+    "handed_over": Scale("yoru-handed-over", ((0.0, 0.0, 0.0, 0.0), (0.0, 0.0, 0.0, 0.6))),
     "consensus": Scale(
         "yoru-consensus",
         ((0.45, 0.20, 0.75, 0.6), (0.55, 0.55, 0.55, 0.30), (0.95, 0.60, 0.05, 0.6)),

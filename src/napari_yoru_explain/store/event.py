@@ -18,6 +18,7 @@ from napari_yoru_explain.core.vocabulary import METHODS, DeltaKind, Method, Meth
 from napari_yoru_explain.store.arrays import read_array
 from napari_yoru_explain.store.rows import ResultRow, detection_of
 
+LEAST_SCALE = 0.2
 # These come from the machine and its files, and not from the detection, so they may pass.
 _PASSING_FAULTS = (
     ErrorCode.CUDA_OOM,
@@ -142,6 +143,11 @@ class Event:
         return self.row.reported_delta_score if reported else self.row.delta_score
 
     def limit(self, name: str | None = None) -> float:
+        """Where that map's colour scale ends by default."""
+        reference = self.row.reference_score if self.method.hides_patches else None
+        return scale_end(self.largest(name), reference)
+
+    def largest(self, name: str | None = None) -> float:
         """The largest size of a value in that map."""
         is_reported = (name or self.map_names[0]) == "reported_delta_map"
         known = self.row.reported_map_limit if is_reported else self.row.map_limit
@@ -159,6 +165,11 @@ def map_names(kind: DeltaKind | None) -> tuple[str, ...]:
     if kind == "reported":
         return "reported_delta_map", "lost_fraction", "delta_map", "handed_over_fraction"
     return "delta_map", "lost_fraction"
+
+
+def scale_end(largest: float, reference_score: float | None) -> float:
+    """A scale of Δ spans at least a share of the score, so that a slight effect looks slight."""
+    return max(largest, LEAST_SCALE * abs(reference_score or 0))
 
 
 def largest_size(values: NDArray[Any]) -> float:

@@ -126,8 +126,12 @@ def work_through(run: "Run", requests: Sequence[Request], note: str = "") -> Wor
                     start = time.monotonic()
                     if isinstance(progress, MapProgress) and start >= next_picture:
                         so_far = progress.snapshot()
-                        found, kind = so_far.subject.detection, so_far.delta_kind
-                        partial = PartialMap(request.frame_index, found, kind, so_far.maps())
+                        found, kind, score = (
+                            so_far.subject.detection,
+                            so_far.delta_kind,
+                            so_far.reference_score,
+                        )
+                        partial = PartialMap(request.frame_index, found, kind, score, so_far.maps())
                         yield MapGrew(partial, request.detection)
                         pause = (time.monotonic() - start) / _PICTURE_SHARE
                         next_picture = start + max(_PICTURE_SECONDS, pause)

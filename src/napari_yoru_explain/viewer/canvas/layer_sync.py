@@ -148,7 +148,10 @@ class LayerSync:
         if self.base(scene) is not None and all(other != part for _, other in self.parts(scene)):
             data, arguments, kind = layers.map_layer(part)
             is_marks = role == "handed_over"  # those are added only when they are wanted
+            selected = self.viewer.layers.selection.active
             self.add(scene, (data, arguments | {"visible": is_marks}, kind))
+            if is_marks:
+                self.viewer.layers.selection.active = selected
 
     def _add_bars(self, scene: Scene) -> None:
         """Once for each layer, since the user may switch its colour bar off."""

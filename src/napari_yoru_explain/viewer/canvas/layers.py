@@ -104,7 +104,7 @@ def look_of(part: Part) -> Look:
     shown = shown if has_map(shown) else None
     kind = shown.delta_kind if shown else maps.delta_kind
     name = "delta_map" if scene.view == "delta_map" and kind is not None else None
-    limit = shown.limit(name) if shown and scene.own_scales else maps.limit(name)
+    limit = shown.largest(name) if shown and scene.own_scales else maps.limit(name)
     title = f"{legend(header.settings, kind_shown(kind, name))}; {header.model_name}"
     scale = map_names(kind)[0]
     return Look(title, scale, SCALES[scale].limits(limit), is_wanted(part))

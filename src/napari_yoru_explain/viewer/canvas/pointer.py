@@ -114,3 +114,4 @@ class Pointer:
         if text != self._text:
             overlay, self._text = self.canvas.viewer.canvas.overlays.text, text
             overlay.text, overlay.visible, overlay.font_size = text, bool(text), 9
+            overlay.box = bool(text)  # so that it can be read over a bright frame

@@ -23,7 +23,8 @@ def maps_to_export(
         if shown is None:
             raise bad_data("A figure shows the current map, and there is none on this frame.")
         events = [shown]
-    limit = None if scene.own_scales else maps.limit(name)
+    is_stretched = scene.own_scales and shown is not None and len(events) == 1
+    limit = events[0].largest(name) if is_stretched else maps.limit(name)
     open_source = partial(scene.source_of, maps)
     return Maps(events, maps.header, maps.record, open_source, name, video_frames, limit, shown)
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from napari_yoru_explain.core.detections import Detection
 from napari_yoru_explain.core.same_animal import same_animal
 from napari_yoru_explain.core.vocabulary import DeltaKind
-from napari_yoru_explain.store.event import Event, largest_size, map_names
+from napari_yoru_explain.store.event import Event, largest_size, map_names, scale_end
 from napari_yoru_explain.store.header import Header, SourceRecord
 
 Planes = Mapping[str, NDArray[np.float32]]
@@ -24,6 +24,7 @@ class PartialMap:
     frame_index: int
     detection: Detection
     delta_kind: DeltaKind
+    reference_score: float
     planes: Planes
 
     @property
@@ -31,6 +32,9 @@ class PartialMap:
         return map_names(self.delta_kind)
 
     def limit(self, name: str | None = None) -> float:
+        return scale_end(self.largest(name), self.reference_score)
+
+    def largest(self, name: str | None = None) -> float:
         return largest_size(self.planes[name or self.map_names[0]])
 
 

@@ -1,6 +1,6 @@
 """The dock widget."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from importlib import import_module
 from typing import Any
 
@@ -21,6 +21,11 @@ _TABS = {
 }
 
 
+def _close_at_exit(closing: ExitStack) -> None:
+    with suppress(RuntimeError):  # when Python exits, Qt may have deleted the timers already
+        closing.close()
+
+
 class ExplainWidget(QWidget):
     """The tabs after the first are built when they are first opened."""
 
@@ -29,7 +34,7 @@ class ExplainWidget(QWidget):
         workspace, closing = Workspace.of(napari_viewer), ExitStack()
         self.link = Link(workspace.open_dock(), closing)
         closing.callback(workspace.close_dock)
-        self.destroyed.connect(lambda *_: closing.close())
+        self.destroyed.connect(lambda *_: _close_at_exit(closing))
 
         self.inputs, self.status = InputsPanel(self.link), StatusPanel(self.link)
         self.tabs = QTabWidget()

@@ -55,7 +55,11 @@ class ExplainPanel(Panel):
             ),
         )
         self.own_scale = QCheckBox(
-            "Own scale for each map", toolTip=tip("Otherwise one colour scale holds across frames.")
+            "Own scale for each map",
+            toolTip=tip(
+                "Stretch the colours to each map's largest value, however small. Otherwise one "
+                "scale holds across frames, and spans at least a fifth of the score."
+            ),
         )
         self.export = self.button(
             "Export…",
