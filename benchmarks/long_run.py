@@ -5,6 +5,7 @@ python -m benchmarks.long_run [events]
 
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,9 +23,10 @@ def main(folder, count):
     run = Run(
         detector, Settings(region="box", patch_size=48, stride=48, cache=False, previews=False)
     )
-    run.add(
-        frames, [found[place % len(found)] for place in np.random.default_rng(0).permutation(count)]
-    )
+    for place in np.random.default_rng(0).permutation(count):
+        turn, (index, one) = place // len(found), found[place % len(found)]
+        # The very same detection would be one event.
+        run.add(frames, [(index, replace(one, confidence=one.confidence - turn / 1e6))])
     run.save_in(folder / "run")
 
     picture = frames[0]

@@ -150,3 +150,15 @@ def test_matching_follows_its_rules_in_order(rows):
     assert status.word == {0: lost, 1: "matched"}.get(len(same), "ambiguous")
     assert overlapping == len(same)
     assert not same or (-best.box.x1, round(best.confidence * 10)) == max(same)
+
+
+@given(
+    st.floats(0.3, 20), st.lists(st.tuples(st.integers(0, 399), st.integers(0, 299)), max_size=4)
+)
+def test_the_blur_of_a_patch_is_that_of_the_whole_frame(sigma, corners):
+    frame = np.random.default_rng(0).integers(0, 256, (300, 400, 3), np.uint8)
+    whole = cv2.GaussianBlur(frame, (0, 0), sigma, borderType=cv2.BORDER_REFLECT)
+    fill = baseline(frame, Settings(baseline="blur", sigma=sigma))
+    for x, y in corners:
+        rect = Rect(x, y, min(x + 32, 400), min(y + 32, 300))
+        np.testing.assert_array_equal(fill(rect, 0), whole[rect.slices])

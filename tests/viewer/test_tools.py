@@ -61,6 +61,7 @@ def test_two_models_side_by_side(explained, model_file):
     scene, panel = explained.scene, explained.widget.panel("Explain")
     assert scene.shown.row.reference_score == scene.selected.confidence
     explained.layers()[1].visible = True
+    scene.select(None)  # a model with random weights has no box on the animal
     assert scene.boxes(100) == scene.table.on_frame(100)
     assert "yolov8.pt, which is not the chosen one" in panel.summary.text()
     assert not any("(map)" in text for text in explained.layers("detections")[0].text.values)

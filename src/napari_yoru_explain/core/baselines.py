@@ -1,5 +1,6 @@
 """What a hidden patch is replaced with."""
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_yoru_explain.core.boxes import Rect
-from napari_yoru_explain.core.frames import Frame
+from napari_yoru_explain.core.frames import Frame, shape_of
 
 if TYPE_CHECKING:
     from napari_yoru_explain.core.settings import Settings
@@ -41,13 +42,29 @@ def _patch_mean(frame: Frame, settings: "Settings") -> Fill:
     return lambda rect, patch_id, mask=None: _mean_colour(frame[rect.slices], mask)
 
 
-def _blur(frame: Frame, settings: "Settings") -> Fill:
-    from napari_yoru_explain.core.opencv import cv2
+class _Blur:
+    """The blurred frame. Only the part around the rectangles that are asked for is computed."""
 
-    blurred: NDArray[Any] = cv2.GaussianBlur(
-        frame, (0, 0), settings.sigma, borderType=cv2.BORDER_REFLECT
-    )
-    return lambda rect, patch_id, mask=None: blurred[rect.slices]
+    def __init__(self, frame: Frame, settings: "Settings") -> None:
+        self.frame, self.sigma = frame, settings.sigma
+        self._known: tuple[Rect, NDArray[np.uint8]] | None = None
+
+    def __call__(self, rect: Rect, patch_id: int, mask: Any = None) -> NDArray[np.uint8]:
+        known = self._known
+        if known is None or known[0].hull(rect) != known[0]:
+            known = self._known = self._blurred(rect if known is None else known[0].hull(rect))
+        return known[1][rect.within(known[0]).slices]
+
+    def _blurred(self, wanted: Rect) -> tuple[Rect, NDArray[np.uint8]]:
+        from napari_yoru_explain.core.opencv import cv2
+
+        shape = shape_of(self.frame)
+        area = wanted.grown(max(wanted.shape) // 2, shape)  # so that the next patches lie in it too
+        read = area.grown(math.ceil(4 * self.sigma) + 1, shape)  # more than the kernel reaches
+        blurred: NDArray[Any] = cv2.GaussianBlur(
+            self.frame[read.slices], (0, 0), self.sigma, borderType=cv2.BORDER_REFLECT
+        )
+        return area, blurred[area.within(read).slices]
 
 
 def _noise(frame: Frame, settings: "Settings") -> Fill:
@@ -62,7 +79,7 @@ BASELINES = {
     "constant": Baseline(_constant, "one colour", "color"),
     "image_mean": Baseline(_image_mean, "the frame's mean colour"),
     "patch_mean": Baseline(_patch_mean, "its own mean colour"),
-    "blur": Baseline(_blur, "the blurred frame", "sigma", "σ"),
+    "blur": Baseline(_Blur, "the blurred frame", "sigma", "σ"),
     "noise": Baseline(_noise, "random colours", "seed", "seed"),
 }
 
@@ -89,4 +106,7 @@ def _mean_colour(pixels: Frame, mask: Any = None) -> NDArray[np.uint8]:
 
 def pixel_change(before: Frame, after: NDArray[np.uint8]) -> float:
     """The mean absolute difference over pixels and channels, 0 to 255."""
-    return float(np.abs(before.astype(np.int16) - after).mean())
+    # NumPy is slow to broadcast along an axis as short as the channels, so rows are compared.
+    rows = before.reshape(len(before), -1)
+    new = np.tile(after, before.shape[1]) if after.ndim == 1 else after.reshape(rows.shape)
+    return int((np.maximum(rows, new) - np.minimum(rows, new)).sum(dtype=np.int64)) / rows.size

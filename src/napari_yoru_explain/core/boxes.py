@@ -27,6 +27,19 @@ class Rect(NamedTuple):
     def shape(self) -> Shape:
         return self.y1 - self.y0, self.x1 - self.x0
 
+    def hull(self, other: "Rect") -> "Rect":
+        """The smallest rectangle that holds both."""
+        return Rect(*map(min, self[:2], other[:2]), *map(max, self[2:], other[2:]))
+
+    def grown(self, margin: int, frame: Shape) -> "Rect":
+        """With this margin on each side, as far as the frame goes."""
+        x0, y0, x1, y1 = self
+        return Box(x0 - margin, y0 - margin, x1 + margin, y1 + margin).pixels(frame)
+
+    def within(self, outer: "Rect") -> "Rect":
+        """The same pixels, counted from the top left of `outer`."""
+        return Rect(self.x0 - outer.x0, self.y0 - outer.y0, self.x1 - outer.x0, self.y1 - outer.y0)
+
 
 class Box(NamedTuple):
     x1: float

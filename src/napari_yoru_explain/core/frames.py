@@ -82,3 +82,6 @@ class Flip(NamedTuple):
 
     def points(self, xy: Floats, frame: Shape) -> Floats:
         return np.where(self[::-1], np.subtract(frame[::-1], xy), xy)
+
+
+NO_FLIP = Flip()

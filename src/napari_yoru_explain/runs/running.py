@@ -187,6 +187,8 @@ class Run:
             self._close(status)
 
     def _close(self, status: str) -> None:
+        for source in self.sources.values():
+            source.frames.close()  # on Windows an open video cannot be moved
         try:
             self.store.close(status)
         except ExplainError:

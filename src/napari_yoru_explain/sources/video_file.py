@@ -1,6 +1,7 @@
 """Open a video file, and get its packets and decoded frames."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -34,10 +35,8 @@ def open_video(path: Path, threads: Threads = "SLICE") -> Any:
 
 def stored_packets(container: Any) -> Iterator[Any]:
     """Give the packets from the current position, up to the end or to where the file was cut."""
-    try:
+    with suppress(av.InvalidDataError):
         yield from (packet for packet in container.demux(video=0) if packet.size)
-    except av.InvalidDataError:
-        return
 
 
 def decode(

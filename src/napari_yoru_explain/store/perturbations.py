@@ -102,4 +102,5 @@ def _texts(values: list[Any], kind: type) -> list[str]:
         return values
     if kind is bool:
         return ["" if math.isnan(value) else "true" if value else "false" for value in values]
-    return ["" if math.isnan(value) else repr(kind(value)) for value in values]
+    texts = {value: repr(kind(value)) for value in set(values) if not math.isnan(value)}
+    return [texts.get(value, "") for value in values]

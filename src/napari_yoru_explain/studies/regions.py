@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from napari_yoru_explain.core.errors import bad_data, reading
-from napari_yoru_explain.core.frames import Flip
+from napari_yoru_explain.core.frames import NO_FLIP, Flip
 from napari_yoru_explain.core.progress import Progress, finish
 from napari_yoru_explain.core.settings import MAX_REGIONS, RegionOptions
 from napari_yoru_explain.sources.pictures import open_picture
@@ -85,7 +85,9 @@ def masks_of(labels: NDArray[Any], names: Sequence[str] = ()) -> dict[str, NDArr
     return masks
 
 
-def read_masks(path: Path, names: Sequence[str], flip: Flip) -> dict[str, NDArray[np.bool_]]:
+def read_masks(
+    path: Path, names: Sequence[str] = (), flip: Flip = NO_FLIP
+) -> dict[str, NDArray[np.bool_]]:
     """Masks for a run with this flip, from a picture of labels or from those that a run stored.
 
     A picture was painted over the video as its file holds it, which is how napari shows it.

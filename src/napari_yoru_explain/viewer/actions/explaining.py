@@ -161,8 +161,6 @@ class Explaining:
             return
         maps.header, maps.folder = run.header, run.folder
         maps.has_unsaved = bool(run.store.unsaved)
-        for source in run.sources.values():
-            source.frames.close()
         own = (event for event in run.events if event.row.video_id == maps.record.source_id)
         scene.set_events(maps, own)
         if then is not None:
