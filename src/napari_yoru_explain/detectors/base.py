@@ -130,7 +130,7 @@ class Detector(ABC):
 
     @property
     def grid(self) -> Grid | None:
-        """What the incremental engine needs, if the head is a convolutional YOLO head."""
+        """What the fast engines need, if the head is a convolutional YOLO head."""
         return None
 
     def library_detections(self, frame: Frame) -> tuple[str, list[Detection]] | None:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from napari_yoru_explain.core.boxes import Box, Rect, RotatedBox
+from napari_yoru_explain.core.boxes import Box, RotatedBox
 from napari_yoru_explain.core.detections import Detection
 from napari_yoru_explain.core.errors import ErrorCode, ExplainError, cause
 from napari_yoru_explain.core.frames import Frame, shape_of
@@ -56,9 +56,8 @@ def _read(item: Any, info: ModelInfo) -> Detection:
 
 class _Prediction(Prediction):
     def __init__(self, info: ModelInfo, frame: Frame, detections: list[Detection]) -> None:
-        shape = shape_of(frame)
         rows = [(*one.box, one.confidence) for one in detections]
-        letterbox = Letterbox.exact(shape, shape, Rect(0, 0, *shape[::-1]))
+        letterbox = Letterbox.unchanged(shape_of(frame))
         super().__init__(info, letterbox, torch.tensor(rows, dtype=torch.float64))
         self.detections = detections
 

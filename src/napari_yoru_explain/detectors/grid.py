@@ -1,4 +1,4 @@
-"""A convolutional YOLO model as the incremental engine sees it: maps of cells, then NMS."""
+"""A convolutional YOLO model as the fast engines see it: maps of cells, then NMS."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -55,10 +55,6 @@ def locate_on_grid(
     raise IndexError(row)
 
 
-def _pairwise_iou(boxes: Floats) -> Floats:
-    return box_iou(boxes[:, None], boxes[None])
-
-
 @dataclass(frozen=True)
 class Suppression:
     """How a family chooses its detections among the candidates."""
@@ -70,7 +66,8 @@ class Suppression:
     kind: Literal["greedy", "matrix", "none"] = "greedy"
     """In greedy NMS only a kept box suppresses, in matrix NMS any box does. An end-to-end head
     has no NMS, and reports a candidate once for each class that passes."""
-    overlap: Callable[[Floats], Floats] = _pairwise_iou
+    overlap: Callable[[Floats, Floats], Floats] = box_iou
+    """It compares two tables of outlines, row by row."""
     clipped: bool = False
     """Whether NMS compares boxes after they were clipped to the frame."""
 

@@ -32,6 +32,11 @@ class Letterbox:
         return cls(frame, canvas, content, (width / frame[1], height / frame[0]), content[:2])
 
     @classmethod
+    def unchanged(cls, frame: Shape) -> Self:
+        """The frame is its own canvas."""
+        return cls.exact(frame, frame, Rect(0, 0, *frame[::-1]))
+
+    @classmethod
     def centred(cls, frame: Shape, canvas: Shape) -> Self:
         """YOLOv5's placement: the frame as large as fits, in the middle."""
         gain = min(canvas[0] / frame[0], canvas[1] / frame[1])
@@ -60,9 +65,9 @@ class Letterbox:
         return Box(*(np.multiply(box, self.gain * 2) + self.pad * 2).tolist())
 
 
-def network_input(canvases: Frame, *, rgb: bool, device: str = "cpu") -> Tensor:
+def network_input(canvases: Frame | Tensor, *, rgb: bool) -> Tensor:
     """A stack of B,G,R pictures as a contiguous batch × 3 × height × width tensor of 0 to 1."""
-    pixels = torch.from_numpy(canvases).to(device).permute(0, 3, 1, 2).contiguous()
+    pixels = torch.as_tensor(canvases).permute(0, 3, 1, 2).contiguous()
     return (pixels.flip(1) if rgb else pixels).float().div_(255)
 
 

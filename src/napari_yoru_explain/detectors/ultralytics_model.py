@@ -15,7 +15,7 @@ from napari_yoru_explain.core.errors import ErrorCode, ExplainError
 from napari_yoru_explain.core.files import sha256
 from napari_yoru_explain.core.frames import Frame
 from napari_yoru_explain.detectors import offline  # noqa: F401
-from napari_yoru_explain.detectors.base import Detector, ModelInfo
+from napari_yoru_explain.detectors.base import ModelInfo
 from napari_yoru_explain.detectors.checkpoint import (
     build_module,
     read_checkpoint,
@@ -23,6 +23,7 @@ from napari_yoru_explain.detectors.checkpoint import (
     unsupported,
 )
 from napari_yoru_explain.detectors.letterbox import Letterbox
+from napari_yoru_explain.detectors.network import NetworkDetector
 from napari_yoru_explain.detectors.yolo_layers import named_layers
 
 # isort: split
@@ -84,7 +85,7 @@ class LibraryLetterbox(Letterbox):
         return boxes
 
 
-class UltralyticsModel(Detector):
+class UltralyticsModel(NetworkDetector):
     score_types = ("confidence", "cls_prob", "cls_logit")
     predictor: Any
     """The library's predictor class for this kind of model."""

@@ -7,19 +7,31 @@ from torch import Tensor
 from napari_yoru_explain.detectors.base import Layer
 
 
-def head_inputs(network: Any, images: Tensor) -> list[Tensor]:
-    """Run every layer but the head. A layer's `f` lists the earlier ones that it reads."""
-    *body, head = network.model
-    saved: dict[int, Tensor] = {}
-    value = images
-    for index, layer in enumerate(body):
-        if isinstance(layer.f, int):
-            value = layer(value if layer.f == -1 else saved[layer.f % index])
-        else:
-            value = layer([value if f == -1 else saved[f % index] for f in layer.f])
-        if index in network.save:
-            saved[index] = value
-    return [value if f == -1 else saved[f] for f in head.f]
+def run_layers(network: Any, values: dict[int, Tensor], stop: int) -> dict[int, Tensor]:
+    """Run on from the last of these outputs, by layer, up to the layer `stop`. The image is −1.
+
+    It returns the outputs that later layers may read. A layer's `f` lists those that it reads.
+    """
+    values = dict(values)
+    for index in range(max(values) + 1, stop):
+        layer = network.model[index]
+        inputs = _inputs(layer, index, values)
+        values[index] = layer(inputs[0] if isinstance(layer.f, int) else inputs)
+        if index - 1 not in network.save:
+            del values[index - 1]
+    return values
+
+
+def _inputs(layer: Any, index: int, values: dict[int, Tensor]) -> list[Tensor]:
+    sources = [layer.f] if isinstance(layer.f, int) else layer.f
+    return [values[index + source if source < 0 else source] for source in sources]
+
+
+def head_inputs(network: Any, start: Tensor | dict[int, Tensor]) -> list[Tensor]:
+    """Run every layer but the head, from the images or from what `run_layers` returned."""
+    last = len(network.model) - 1
+    values = run_layers(network, start if isinstance(start, dict) else {-1: start}, last)
+    return _inputs(network.model[last], last, values)
 
 
 def named_layers(network: Any) -> tuple[dict[str, Layer], list[str]]:

@@ -14,7 +14,6 @@ from torch import Tensor
 from napari_yoru_explain.core.boxes import Shape
 from napari_yoru_explain.core.environment import restored
 from napari_yoru_explain.core.errors import ExplainError
-from napari_yoru_explain.core.frames import Frame, shape_of
 from napari_yoru_explain.core.opencv import cv2
 from napari_yoru_explain.core.vocabulary import ScoreType
 from napari_yoru_explain.detectors.base import Detector, ModelInfo, Prediction
@@ -22,6 +21,7 @@ from napari_yoru_explain.detectors.checkpoint import class_names, unsupported
 from napari_yoru_explain.detectors.grid import Grid, Suppression, locate_on_grid
 from napari_yoru_explain.detectors.heads import objectness_scores
 from napari_yoru_explain.detectors.letterbox import Letterbox, corners_from_centres, network_input
+from napari_yoru_explain.detectors.network import GridPrediction, NetworkDetector, Outputs
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,9 @@ def load(info: ModelInfo, checkpoint: Any) -> Detector | None:
     return OnnxExport(info) if checkpoint is None else None
 
 
-class OnnxExport(Detector):
+class OnnxExport(NetworkDetector):
+    runs_in_torch = False
+
     def __init__(self, info: ModelInfo) -> None:
         with restored(ORT_DISABLE_TELEMETRY="1"):
             import onnxruntime
@@ -137,10 +139,11 @@ class OnnxExport(Detector):
         height, width = placed.content.shape
         return replace(placed, pad=((self.canvas[1] - width) / 2, (self.canvas[0] - height) / 2))
 
-    def forward(self, frames: Sequence[Frame]) -> list[Prediction]:
-        letterbox = self.letterbox(shape_of(frames[0]))
-        images = (network_input(letterbox.apply(frame)[None], rgb=True) for frame in frames)
-        return [_Prediction(self, letterbox, self.run(image)) for image in images]
+    def run_network(self, canvases: Tensor) -> Outputs:
+        return [torch.stack([self.run(network_input(one, rgb=True)) for one in canvases.split(1)])]
+
+    def finish(self, outputs: Outputs, letterbox: Letterbox) -> list[Prediction]:
+        return [_Prediction(self, letterbox, rows) for rows in outputs[0]]
 
     def locate(self, row: int) -> dict[str, int]:
         return locate_on_grid(row, self.strides, self._shapes(self.strides), self.slots)
@@ -158,7 +161,7 @@ class OnnxExport(Detector):
         return Grid(self.letterbox, True, recovered.maps, recovered.head, suppression)
 
 
-class _Prediction(Prediction):
+class _Prediction(GridPrediction):
     def __init__(self, model: OnnxExport, letterbox: Letterbox, rows: Tensor) -> None:
         super().__init__(model.info, letterbox, rows)
         self.model = model
@@ -167,8 +170,8 @@ class _Prediction(Prediction):
         values = self.raw[rows]
         return objectness_scores(values, score_type) if self.model.slots > 1 else values[:, 4:]
 
-    def outlines(self, rows: Tensor, classes: Tensor) -> Tensor:
-        return self.letterbox.to_frame(corners_from_centres(self.raw[rows]))
+    def on_canvas(self, rows: Tensor) -> Tensor:
+        return corners_from_centres(self.raw[rows])
 
     def reported(self) -> tuple[Tensor, Tensor]:
         options = self.info.options

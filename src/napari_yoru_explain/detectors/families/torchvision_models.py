@@ -1,5 +1,6 @@
 """torchvision's Faster R-CNN, Mask R-CNN and SSD300, run from the library's own pieces."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,16 +12,19 @@ import torchvision
 from torch import Tensor
 from torchvision.models import detection
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
+from torchvision.models.detection.image_list import ImageList
+from torchvision.models.detection.rpn import concat_box_prediction_layers
 from torchvision.models.detection.transform import resize_boxes
 from torchvision.ops import clip_boxes_to_image
 
-from napari_yoru_explain.core.boxes import Box, Rect
+from napari_yoru_explain.core.boxes import Box, Rect, Shape
 from napari_yoru_explain.core.detections import Detection
-from napari_yoru_explain.core.frames import Frame, shape_of
+from napari_yoru_explain.core.frames import Frame
 from napari_yoru_explain.core.vocabulary import ScoreType
 from napari_yoru_explain.detectors.base import Detector, Layer, ModelInfo, Prediction
 from napari_yoru_explain.detectors.checkpoint import class_names, unsupported
 from napari_yoru_explain.detectors.letterbox import Letterbox, network_input
+from napari_yoru_explain.detectors.network import NetworkDetector, Outputs, Trunk
 
 
 def load(info: ModelInfo, checkpoint: Any) -> Detector | None:
@@ -44,7 +48,7 @@ def load(info: ModelInfo, checkpoint: Any) -> Detector | None:
     return Rcnn(replace(info, family=family), build(backbone, classes), checkpoint)
 
 
-class _TorchvisionModel(Detector):
+class _TorchvisionModel(NetworkDetector):
     score_types = ("confidence", "cls_softmax", "cls_logit")
 
     def __init__(self, info: ModelInfo, network: Any, checkpoint: Mapping[str, Any]) -> None:
@@ -52,6 +56,9 @@ class _TorchvisionModel(Detector):
         super().__init__(replace(info, backend="torchvision", class_names=names))
         network.load_state_dict(checkpoint["model_state_dict"])
         self.network = network.eval().requires_grad_(False).to(info.device)
+        transform = network.transform
+        statistics = torch.tensor([transform.image_mean, transform.image_std], device=info.device)
+        self.mean, self.deviation = statistics[..., None, None]
 
     def _name_levels(self, count: int) -> None:
         self.neck = [f"backbone.{level}" for level in range(count)]
@@ -59,19 +66,45 @@ class _TorchvisionModel(Detector):
             name: Layer(self.network.backbone, str(level)) for level, name in enumerate(self.neck)
         }
 
-    def _images(self, frames: Sequence[Frame]) -> list[Tensor]:
-        return list(network_input(np.stack(frames), rgb=True, device=self.info.device))
+    def letterbox(self, frame: Shape) -> Letterbox:
+        """The library resizes on the device, so that belongs to the network's step."""
+        return Letterbox.unchanged(frame)
 
-    def _features(self, frames: Sequence[Frame]) -> tuple[Any, dict[str, Tensor], Letterbox]:
-        images, _ = self.network.transform(self._images(frames))
-        height, width = images.image_sizes[0]
-        canvas = tuple(images.tensors.shape[2:])
-        letterbox = Letterbox.exact(shape_of(frames[0]), canvas, Rect(0, 0, width, height))
-        return images, self.network.backbone(images.tensors), letterbox
+    def run_network(self, canvases: Tensor) -> Outputs:
+        return self.trunk(canvases)
+
+    @property
+    def trunk(self) -> Trunk:
+        return Trunk(self._images, self._maps, tuple)
+
+    def _images(self, frames: Tensor) -> Tensor:
+        """The library's transform, but for its copying of the statistics from the host."""
+        return self._resized((network_input(frames, rgb=True) - self.mean) / self.deviation)[0]
+
+    def _resized(self, images: Tensor) -> tuple[Tensor, Shape]:
+        """The padded batch, and the shape of an image in it."""
+        transform = self.network.transform
+        resized = [transform.resize(image)[0] for image in images]
+        return transform.batch_images(resized, transform.size_divisible), resized[0].shape[1:]
+
+    @abstractmethod
+    def _maps(self, images: Tensor) -> list[Tensor]:
+        """The results of all convolutions that do not depend on proposals."""
+
+    def _placement(self, frame: Shape, count: int) -> tuple[Any, Letterbox]:
+        """The library's record of a batch's shapes, and where a frame lies in its input."""
+        batch, (height, width) = self._resized(torch.empty(1, 3, *frame, device="meta"))
+        letterbox = Letterbox.exact(
+            frame, (batch.shape[2], batch.shape[3]), Rect(0, 0, width, height)
+        )
+        return ImageList(batch, [(height, width)] * count), letterbox
 
     def library_detections(self, frame: Frame) -> tuple[str, list[Detection]]:
+        (image,) = network_input(
+            torch.from_numpy(frame[None].copy()).to(self.info.device), rgb=True
+        )
         with self.lock, torch.no_grad():
-            output = self.network(self._images([frame]))[0]
+            output = self.network([image])[0]
         rows = zip(*(output[key].tolist() for key in ("boxes", "scores", "labels")), strict=True)
         found = [Detection(Box(*box), score, label - 1) for box, score, label in rows]
         name = f"torchvision {torchvision.__version__} {type(self.network).__name__}"
@@ -89,10 +122,28 @@ class Rcnn(_TorchvisionModel):
         self.layers = {f"backbone.body.{s}": Layer(network.backbone.body[s]) for s in stages}
         self._name_levels(len(stages))
 
-    def forward(self, frames: Sequence[Frame]) -> list[Prediction]:
-        images, features, letterbox = self._features(frames)
+    def _maps(self, images: Tensor) -> list[Tensor]:
+        """The pyramid's levels, then each level's objectness, then each level's box offsets."""
+        features = list(self.network.backbone(images).values())
+        objectness, offsets = self.network.rpn.head(features)
+        return [*features, *objectness, *offsets]
+
+    def _propose(self, images: Any, outputs: Outputs) -> list[Tensor]:
+        """What the library's proposal network does after its convolutions."""
+        rpn, levels = self.network.rpn, len(outputs) // 3
+        objectness, offsets = outputs[levels : 2 * levels], outputs[2 * levels :]
+        anchors = rpn.anchor_generator(images, objectness)
+        scores, all_offsets = concat_box_prediction_layers(objectness, offsets)
+        boxes = rpn.box_coder.decode(all_offsets.detach(), anchors).view(len(anchors), -1, 4)
+        counts = [level[0].numel() for level in objectness]
+        proposals: list[Tensor] = rpn.filter_proposals(boxes, scores, images.image_sizes, counts)[0]
+        return proposals
+
+    def finish(self, outputs: Outputs, letterbox: Letterbox) -> list[Prediction]:
+        images, letterbox = self._placement(letterbox.frame, len(outputs[0]))
         heads, sizes = self.network.roi_heads, images.image_sizes
-        proposals, _ = self.network.rpn(images, features)
+        features = dict(zip(heads.box_roi_pool.featmap_names, outputs, strict=False))
+        proposals = self._propose(images, outputs)
         pooled = heads.box_roi_pool(features, proposals, sizes)
         logits, offsets = heads.box_predictor(heads.box_head(pooled))
         boxes = heads.box_coder.decode(offsets, proposals)
@@ -116,20 +167,32 @@ class Ssd(_TorchvisionModel):
         super().__init__(info, network, checkpoint)
         self._name_levels(len(network.anchor_generator.steps))
 
-    def forward(self, frames: Sequence[Frame]) -> list[Prediction]:
-        images, by_name, letterbox = self._features(frames)
-        network, features = self.network, list(by_name.values())
-        outputs, anchors = network.head(features), network.anchor_generator(images, features)
-        logits = outputs["cls_logits"]
-        kept = network.postprocess_detections(outputs, anchors, images.image_sizes)
-        locate = partial(self._locate, [feature.shape[-1] for feature in features])
+    def _maps(self, images: Tensor) -> list[Tensor]:
+        """Each level's logits, then each level's box offsets."""
+        features, head = self.network.backbone(images).values(), self.network.head
+        return [
+            layer(feature)
+            for branch in (head.classification_head, head.regression_head)
+            for layer, feature in zip(branch.module_list, features, strict=True)
+        ]
+
+    def finish(self, outputs: Outputs, letterbox: Letterbox) -> list[Prediction]:
+        images, letterbox = self._placement(letterbox.frame, len(outputs[0]))
+        network, levels = self.network, outputs[: len(self.neck)]
+        logits = _by_default_box(levels, network.head.classification_head.num_columns)
+        offsets = _by_default_box(outputs[len(levels) :], 4)
+        anchors = network.anchor_generator(images, levels)
+        kept = network.postprocess_detections(
+            {"cls_logits": logits, "bbox_regression": offsets}, anchors, images.image_sizes
+        )
+        locate = partial(self._locate, [level.shape[-1] for level in levels])
         return [
             _Prediction(
                 self.info,
                 letterbox,
                 logits[i],
                 scores,
-                network.box_coder.decode_single(outputs["bbox_regression"][i], anchors[i])[:, None],
+                network.box_coder.decode_single(offsets[i], anchors[i])[:, None],
                 (kept[i]["boxes"], kept[i]["scores"], kept[i]["labels"]),
                 locate,
             )
@@ -148,6 +211,10 @@ class Ssd(_TorchvisionModel):
                 return {"level": level, "stride": stride, "anchor": slot, "grid_y": y, "grid_x": x}
             row -= side * side * slots
         raise IndexError(row)
+
+
+def _by_default_box(levels: Sequence[Tensor], columns: int) -> Tensor:
+    return torch.cat([x.permute(0, 2, 3, 1).reshape(len(x), -1, columns) for x in levels], 1)
 
 
 class _Prediction(Prediction):

@@ -1,7 +1,6 @@
 """ultralytics' YOLO models: upright and rotated boxes, segmentation, pose, end-to-end heads."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -11,13 +10,13 @@ import torch
 from torch import Tensor
 
 from napari_yoru_explain.core.boxes import Floats
-from napari_yoru_explain.core.frames import Frame, shape_of
 from napari_yoru_explain.core.vocabulary import ScoreType
 from napari_yoru_explain.detectors.base import Detector, ModelInfo, Prediction
 from napari_yoru_explain.detectors.checkpoint import network_class
 from napari_yoru_explain.detectors.grid import Grid, Head, HeadMaps, Suppression
 from napari_yoru_explain.detectors.heads import PointHead, RotatedHead
 from napari_yoru_explain.detectors.letterbox import Letterbox, network_input
+from napari_yoru_explain.detectors.network import GridPrediction, Outputs
 from napari_yoru_explain.detectors.ultralytics_model import MAX_DETECTIONS, RTDETR, UltralyticsModel
 from napari_yoru_explain.detectors.yolo_layers import head_inputs
 
@@ -55,25 +54,17 @@ class UltralyticsYolo(UltralyticsModel):
     def _angle(self, raw: Tensor) -> Tensor:
         return raw if isinstance(self.module, heads.OBB26) else (raw.sigmoid() - 0.25) * math.pi
 
-    def forward(self, frames: Sequence[Frame]) -> list[Prediction]:
-        letterbox = self.letterbox(shape_of(frames[0]))
-        canvases = np.stack([letterbox.apply(frame) for frame in frames])
-        images = network_input(canvases, rgb=True, device=self.info.device)
+    def run_network(self, canvases: Tensor) -> Outputs:
+        images = network_input(canvases, rgb=True)
         decoded, parts = self.module(head_inputs(self.network, images))
-        decoded, prototypes = decoded if isinstance(decoded, tuple) else (decoded, None)
+        decoded, *prototypes = decoded if isinstance(decoded, tuple) else (decoded,)
         parts = parts.get("one2one" if self.module.end2end else "one2many", parts)
         if self.module.end2end:  # its output is only the best rows, without their numbers
             decoded = self.module._inference(parts)
-        return [
-            _Prediction(
-                self,
-                letterbox,
-                decoded[i].T,
-                parts["scores"][i].T,
-                None if prototypes is None else prototypes[i],
-            )
-            for i in range(len(frames))
-        ]
+        return decoded.mT, parts["scores"].mT, *prototypes
+
+    def finish(self, outputs: Outputs, letterbox: Letterbox) -> list[Prediction]:
+        return [_Prediction(self, letterbox, *one) for one in zip(*outputs, strict=True)]
 
     @cached_property
     def grid(self) -> Grid:
@@ -100,11 +91,11 @@ class UltralyticsYolo(UltralyticsModel):
         return maps
 
 
-def _gaussian_overlap(boxes: Floats) -> Floats:
-    return np.asarray(metrics.batch_probiou(boxes, boxes))
+def _gaussian_overlap(first: Floats, second: Floats) -> Floats:
+    return np.asarray(metrics.probiou(torch.from_numpy(first), torch.from_numpy(second))[:, 0])
 
 
-class _Prediction(Prediction):
+class _Prediction(GridPrediction):
     """Its rows hold 4 box numbers, the classes, then the angle, mask coefficients or keypoints."""
 
     def __init__(
@@ -113,7 +104,7 @@ class _Prediction(Prediction):
         letterbox: Letterbox,
         decoded: Tensor,
         logits: Tensor,
-        prototypes: Tensor | None,
+        prototypes: Tensor | None = None,
     ) -> None:
         super().__init__(model.info, letterbox, decoded)
         self.model = model
@@ -124,10 +115,7 @@ class _Prediction(Prediction):
     def scores(self, rows: Tensor, score_type: ScoreType) -> Tensor:
         return self.logits[rows] if score_type == "cls_logit" else self.raw[rows, 4 : self.extras]
 
-    def outlines(self, rows: Tensor, classes: Tensor) -> Tensor:
-        return self.letterbox.to_frame(self._on_canvas(rows))
-
-    def _on_canvas(self, rows: Tensor) -> Tensor:
+    def on_canvas(self, rows: Tensor) -> Tensor:
         values = self.raw[rows]
         if self.model.rotated:
             return torch.cat([values[:, :4], values[:, -1:]], 1)
@@ -153,7 +141,7 @@ class _Prediction(Prediction):
         rows, classes = rows.flatten().long(), classes.long()
         if self.prototypes is not None and len(rows):
             coefficients, canvas = self.raw[rows, self.extras :], self.letterbox.canvas
-            boxes = self._on_canvas(rows)
+            boxes = self.on_canvas(rows)
             masks = ops.process_mask(self.prototypes, coefficients, boxes, canvas, upsample=True)
             has_mask = masks.amax((1, 2)) > 0
             rows, classes = rows[has_mask], classes[has_mask]

@@ -1,24 +1,22 @@
 """YOLOv5, as YORU's bundled copy runs it."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torchvision.ops import nms
 
 from napari_yoru_explain.core.boxes import Shape
-from napari_yoru_explain.core.frames import Frame, shape_of
 from napari_yoru_explain.core.vocabulary import ScoreType
 from napari_yoru_explain.detectors.base import Detector, ModelInfo, Prediction
 from napari_yoru_explain.detectors.checkpoint import Shell, class_names, saved_network
 from napari_yoru_explain.detectors.grid import Grid, Head, HeadMaps, Suppression
 from napari_yoru_explain.detectors.heads import AnchorHead, objectness_scores
 from napari_yoru_explain.detectors.letterbox import Letterbox, corners_from_centres, network_input
+from napari_yoru_explain.detectors.network import GridPrediction, NetworkDetector, Outputs
 from napari_yoru_explain.detectors.yolo_layers import head_inputs, named_layers
 from napari_yoru_explain.detectors.yolov5_network import build_network
 
@@ -33,7 +31,14 @@ def load(info: ModelInfo, checkpoint: Any) -> Detector | None:
     return YoloV5(info, network) if network and network.name.startswith("models.") else None
 
 
-class YoloV5(Detector):
+def round_convolutions(network: nn.Module) -> None:
+    """Round the weights to fp16 once, as autocast would otherwise do in every pass."""
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d):
+            layer.half()
+
+
+class YoloV5(NetworkDetector):
     score_types = ("confidence", "obj_x_cls", "cls_prob", "obj_prob", "cls_logit", "obj_logit")
 
     def __init__(self, info: ModelInfo, shell: Shell) -> None:
@@ -43,6 +48,8 @@ class YoloV5(Detector):
         anchors = detect.anchors * detect.stride[:, None, None]
         self.head = AnchorHead(detect.stride.int().tolist(), anchors)
         self.network.to(info.device)
+        if info.device.startswith("cuda"):
+            round_convolutions(self.network)
         super().__init__(
             replace(
                 info,
@@ -61,12 +68,14 @@ class YoloV5(Detector):
         height, width = (math.ceil(max(int(side * gain), 1) / stride) * stride for side in frame)
         return Letterbox.centred(frame, (height, width))
 
-    def forward(self, frames: Sequence[Frame]) -> list[Prediction]:
-        letterbox = self.letterbox(shape_of(frames[0]))
-        canvases = np.stack([letterbox.apply(frame) for frame in frames])
-        images = network_input(canvases, rgb=self.info.options.rgb_input, device=self.info.device)
-        with torch.autocast("cuda", enabled=images.is_cuda):
-            outputs = self.network.model[-1](head_inputs(self.network, images))
+    def run_network(self, canvases: Tensor) -> Outputs:
+        images = network_input(canvases, rgb=self.info.options.rgb_input)
+        # A captured graph would point at autocast's cached weights after they were freed.
+        with torch.autocast("cuda", enabled=images.is_cuda, cache_enabled=False):
+            outputs: Outputs = self.network.model[-1](head_inputs(self.network, images))
+        return outputs
+
+    def finish(self, outputs: Outputs, letterbox: Letterbox) -> list[Prediction]:
         return [
             _Prediction(self.info, letterbox, decoded, logits, self.head)
             for decoded, logits in zip(*outputs, strict=True)
@@ -83,7 +92,7 @@ class YoloV5(Detector):
         return Grid(self.letterbox, options.rgb_input, maps, self.head, suppression)
 
 
-class _Prediction(Prediction):
+class _Prediction(GridPrediction):
     def __init__(
         self, info: ModelInfo, letterbox: Letterbox, decoded: Tensor, logits: Tensor, head: Head
     ) -> None:
@@ -95,8 +104,8 @@ class _Prediction(Prediction):
         values = self.logits if "logit" in score_type else self.raw
         return objectness_scores(values[rows], score_type)
 
-    def outlines(self, rows: Tensor, classes: Tensor) -> Tensor:
-        return self.letterbox.to_frame(corners_from_centres(self.raw[rows]))
+    def on_canvas(self, rows: Tensor) -> Tensor:
+        return corners_from_centres(self.raw[rows])
 
     def reported(self) -> tuple[Tensor, Tensor]:
         options = self.info.options
@@ -105,7 +114,7 @@ class _Prediction(Prediction):
         scores, classes = self.scores(rows, "confidence").max(1)
         order = (scores > floor).nonzero()[:, 0]
         order = order[scores[order].argsort(descending=True)[:_MAX_CANDIDATES]]
-        boxes = corners_from_centres(self.raw[rows[order]])
+        boxes = self.on_canvas(rows[order])
         boxes = boxes + classes[order, None].float() * _CLASS_OFFSET
         kept = order[nms(boxes, scores[order], options.nms_iou)[:_MAX_DETECTIONS]]
         kept = kept[scores[kept].cpu().double() >= options.conf]
