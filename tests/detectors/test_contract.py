@@ -7,9 +7,10 @@ import torch
 from napari_yoru_explain import ExplainError, Settings, gradcam, load_detector, occlusion, odam
 from napari_yoru_explain.core.settings import as_settings
 from napari_yoru_explain.detectors.identity import check_identity
-from napari_yoru_explain.engines.edits import Edits
+from napari_yoru_explain.engines.replay.rehearsal import rehearse
 from napari_yoru_explain.methods.subject import Subject
-from tests.engines.test_incremental import proved_like_the_plain_pass
+from tests.support.cards import on_fake_card, pretended_card
+from tests.support.comparing import edits_near, proved_like_the_plain_pass
 from tests.support.families import FAMILIES, NARROW, flies
 from tests.support.references import decode_onnx, run_yolov5
 
@@ -102,11 +103,34 @@ def test_identity_modes_and_the_fast_engine(family):
     for mode, score_type in zip(detector.identity_modes, detector.score_types[::-1], strict=False):
         settings = as_settings({"identity_mode": mode, "score_type": score_type})
         subject = Subject.find(detector, frame, 0, settings)
-        area = subject.detection.box.scaled(1.5).pixels(frame.shape[:2])
-        corners = np.random.default_rng(0).integers(area[:2], np.subtract(area[2:], 4), (8, 2))
-        rects = np.hstack([corners, np.minimum(corners + 24, area[2:])]).astype(np.int32)
-        edits = Edits(rects, lambda index: (180, 105, 255))
+        edits = edits_near(subject, 8)
         assert proved_like_the_plain_pass(detector, frame, subject.target, edits) >= 4
+
+
+def test_the_replay_engine_gives_the_plain_pass_to_the_bit(family):
+    name, detector = family
+    if name.startswith("onnx") or name == "maskrcnn":  # its pass is Faster R-CNN's
+        assert detector.runs_in_torch == (name == "maskrcnn")
+        return
+    frame, count = frame_for(name), 2 if detector.grid is None else 4
+    subject = Subject.find(detector, frame, 0, Settings())
+    with pretended_card() as card:
+        proved = proved_like_the_plain_pass(
+            detector, frame, subject.target, edits_near(subject, count)
+        )
+    assert proved == card.replays == count
+
+
+def test_the_network_needs_no_host_on_a_card(family):
+    name, detector = family
+    if not name.startswith("onnx"):
+        with on_fake_card(detector), torch.no_grad():
+            canvas = torch.empty(1, 128, 192, 3, dtype=torch.uint8, device="cuda:0")
+            outputs = detector.run_network(canvas)
+            assert all(output.is_cuda for output in outputs)
+            if detector.info.backend == "yolov5":  # YORU's autocast
+                assert [output.dtype for output in outputs] == [torch.float32, torch.float16]
+            assert rehearse(detector.run_network, canvas)
 
 
 def test_the_identity_check_never_compares_our_code_with_itself(family):

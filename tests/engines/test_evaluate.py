@@ -83,7 +83,7 @@ def with_fault(monkeypatch, fault):
     def choose(detector, frame, target, edits, settings, nms):
         return Faulty(detector, frame, target, 1) if len(edits.rects) > 2 else None
 
-    monkeypatch.setattr(evaluate, "_fast_engine", choose)
+    monkeypatch.setattr(evaluate, "_worthwhile_engine", choose)
     return occlusion(twins(), with_floor_mark(), 0, WHOLE)
 
 

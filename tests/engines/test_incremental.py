@@ -6,43 +6,17 @@ import torch
 from torch import nn
 
 from napari_yoru_explain import Detection, Settings, load_detector, occlusion
-from napari_yoru_explain.core.outcomes import OUTCOME_DTYPE
+from napari_yoru_explain.engines import windows as w
 from napari_yoru_explain.engines.edits import Edits
-from napari_yoru_explain.engines.incremental import windows as w
-from napari_yoru_explain.engines.incremental.engine import IncrementalEngine
 from napari_yoru_explain.engines.incremental.evaluation import Batch, Unchanged
 from napari_yoru_explain.engines.incremental.graph import Graph
 from napari_yoru_explain.engines.incremental.tracing import UntraceableError
-from napari_yoru_explain.engines.plain import PlainEngine
 from napari_yoru_explain.methods.explain import explain_steps
 from napari_yoru_explain.methods.subject import Subject
 from napari_yoru_explain.methods.tiling import Tiling
 from napari_yoru_explain.sample.video import MODEL
+from tests.support.comparing import assert_same, proved_like_the_plain_pass
 from tests.support.families import flies
-
-
-def assert_same(fast, plain, score_type="confidence"):
-    kinds = "status candidate_index candidate_kept candidate_class handed_over redetected"
-    for name in (*kinds.split(), "n_overlapping"):
-        np.testing.assert_array_equal(fast[name], plain[name], name)
-    tolerance = 1e-4 if "logit" in score_type else 1e-5
-    for name in ("perturbed_score", "reported_score"):
-        np.testing.assert_allclose(fast[name], plain[name], 0, tolerance, err_msg=name)
-    np.testing.assert_allclose(fast["matched_x1"], plain["matched_x1"], 0, 0.01)
-
-
-def proved_like_the_plain_pass(detector, frame, target, edits):
-    """Compare what the incremental engine proves, with no audit between, and count it."""
-
-    def outcomes(engine, order):
-        return dict(pair for batch in engine.run(edits, order, nms=True) for pair in batch)
-
-    engine = IncrementalEngine.for_edits(detector, frame, target, edits)
-    fast = outcomes(engine, range(len(edits.rects)))
-    plain = outcomes(PlainEngine(detector, frame, target, 1), list(fast))
-    tables = (np.array([found[index] for index in fast], OUTCOME_DTYPE) for found in (fast, plain))
-    assert_same(*tables, target.score_type)
-    return len(fast)
 
 
 def random_network(rng):

@@ -1,5 +1,6 @@
 """Upright and rotated boxes, in frame pixels from the top left."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -105,7 +106,9 @@ def iou(first: Outline, second: Outline) -> float:
     if isinstance(first, Box) and isinstance(second, Box):
         width = min(first.x2, second.x2) - max(first.x1, second.x1)
         height = min(first.y2, second.y2) - max(first.y1, second.y1)
-        return float(box_iou(first, second)) if width > 0 and height > 0 else 0.0
+        if not (width > 0 and height > 0):
+            return 0.0
+        return width * height / (math.prod(first.size) + math.prod(second.size) - width * height)
     a, b = first.corners().tolist(), second.corners().tolist()
     shared = _area(_clip(a, b))
     union = _area(a) + _area(b) - shared

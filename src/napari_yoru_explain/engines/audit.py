@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_yoru_explain.core.outcomes import OUTCOME_DTYPE, Status
+from napari_yoru_explain.core.outcomes import OUTCOME_DTYPE, Outcome, Status
 from napari_yoru_explain.engines.edits import Edits, FastEngine
 from napari_yoru_explain.engines.plain import PlainEngine
 
@@ -21,6 +21,7 @@ FAILING_SHARE = 0.5
 _SCORES = ("perturbed_score", "reported_score")
 _KINDS = ("status", "candidate_kept", "handed_over", "redetected")
 _IDENTICAL = (*_KINDS, "candidate_index", "candidate_class", "n_overlapping")
+_ALL_BUT_SCORES = tuple(name for name in Outcome._fields if name not in _SCORES)
 
 
 class Audit:
@@ -78,7 +79,7 @@ class Audit:
         for finished in self.plain.run(self.edits, indices, nms=self.nms):
             for index, outcome in finished:
                 fast, plain = self.outcomes[index], np.array(outcome, OUTCOME_DTYPE)
-                for name in _IDENTICAL:
+                for name in _IDENTICAL if self.fast.tolerance else _ALL_BUT_SCORES:
                     if _difference(fast[name], plain[name]):
                         self.largest_difference = math.inf
                 for name in _SCORES:

@@ -55,6 +55,9 @@ class FastEngine(Protocol):
     tolerance: float
     """How far its scores may lie from the plain pass's."""
 
+    def pays_off(self, edits: Edits, *, nms: bool) -> bool:
+        """Whether it is clearly faster than the plain engine on these edits."""
+
     def run(self, edits: Edits, order: Sequence[int], *, nms: bool) -> Iterator[Finished]:
         """Evaluate the edits roughly in this order, yielding every fraction of a second.
 

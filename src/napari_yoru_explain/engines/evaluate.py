@@ -16,6 +16,7 @@ from napari_yoru_explain.core.outcomes import OUTCOME_DTYPE, Outcome, Status
 from napari_yoru_explain.core.progress import Progress
 from napari_yoru_explain.core.settings import Settings
 from napari_yoru_explain.detectors.base import Detector
+from napari_yoru_explain.detectors.network import NetworkDetector
 from napari_yoru_explain.engines.audit import Audit
 from napari_yoru_explain.engines.edits import Edits, FastEngine, Finished
 from napari_yoru_explain.engines.following import Target
@@ -79,7 +80,7 @@ def evaluate(
     result = Evaluation.pending(count)
     plain = PlainEngine(detector, frame, target, settings.batch_size)
     try:
-        fast = _fast_engine(detector, frame, target, edits, settings, nms)
+        fast = _worthwhile_engine(detector, frame, target, edits, settings, nms)
         if fast is not None:
             yield from _record(fast.run(edits, order, nms=nms), result)
             audit = Audit(fast, plain, edits, result.outcomes, settings.seed, nms=nms)
@@ -126,19 +127,36 @@ def _start_again(result: Evaluation, reason: str) -> None:
     log.warning(result.notes[-1])
 
 
-def _fast_engine(
+def _worthwhile_engine(
     detector: Detector, frame: Frame, target: Target, edits: Edits, settings: Settings, nms: bool
 ) -> FastEngine | None:
     """A fast engine, if the settings allow one and it would save time."""
     if settings.engine == "exact" or settings.batch_size > 1:
         return None
-    if len(edits.rects) < _FEWEST_FOR_A_FAST_ENGINE or detector.grid is None:
+    if len(edits.rects) < _FEWEST_FOR_A_FAST_ENGINE:
         return None
-    # Imported only here: it uses private parts of torch, and nothing else may depend on those.
+    engine = fast_engine(detector, frame, target, edits)
+    return engine if engine is not None and engine.pays_off(edits, nms=nms) else None
+
+
+def fast_engine(
+    detector: Detector, frame: Frame, target: Target, edits: Edits
+) -> FastEngine | None:
+    """The fast engine for this model on its device, if it has one. It has computed nothing yet."""
+    if not isinstance(detector, NetworkDetector):
+        return None
+    # The engines are imported only here: they use private parts of torch, which may be missing.
+    if _replays(detector):
+        from napari_yoru_explain.engines.replay.engine import ReplayEngine
+
+        return ReplayEngine(detector, frame, target)
     from napari_yoru_explain.engines.incremental.engine import IncrementalEngine
 
-    engine = IncrementalEngine.for_edits(detector, frame, target, edits)
-    return engine if engine is not None and engine.pays_off(edits, nms=nms) else None
+    return IncrementalEngine.for_edits(detector, frame, target, edits)
+
+
+def _replays(detector: NetworkDetector) -> bool:
+    return detector.runs_in_torch and detector.info.device.startswith("cuda")
 
 
 def prepare(detector: Detector, frame_shape: Shape) -> bool:
@@ -146,7 +164,14 @@ def prepare(detector: Detector, frame_shape: Shape) -> bool:
 
     Returns whether there is a fast engine for them.
     """
+    if not isinstance(detector, NetworkDetector):
+        return False
     try:
+        if _replays(detector):
+            from napari_yoru_explain.engines.replay.lanes import MAX_LANES, lanes_of
+
+            lanes_of(detector, detector.letterbox(frame_shape).canvas, MAX_LANES)
+            return True
         from napari_yoru_explain.engines.incremental.engine import graph_of
 
         return graph_of(detector, frame_shape) is not None

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import threading
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -19,18 +18,18 @@ from napari_yoru_explain.core.outcomes import Outcome, tolerance_of
 from napari_yoru_explain.detectors.base import Detector
 from napari_yoru_explain.detectors.grid import Grid
 from napari_yoru_explain.detectors.letterbox import network_input
+from napari_yoru_explain.engines import windows as w
 from napari_yoru_explain.engines.edits import Edits, Finished
 from napari_yoru_explain.engines.following import Target
-from napari_yoru_explain.engines.incremental import windows as w
 from napari_yoru_explain.engines.incremental.evaluation import Batch, Unchanged, stored_bytes
 from napari_yoru_explain.engines.incremental.graph import Graph
 from napari_yoru_explain.engines.incremental.lanes import lane_count, side_by_side
 from napari_yoru_explain.engines.incremental.planning import changed_cells, needed_cells
 from napari_yoru_explain.engines.incremental.search import Scope, Search
-from napari_yoru_explain.engines.incremental.suppression import Contenders
 from napari_yoru_explain.engines.incremental.tracing import UntraceableError
-from napari_yoru_explain.engines.incremental.verdict import fixed_outcome, redetect_outcome
-from napari_yoru_explain.engines.incremental.windows import Windows
+from napari_yoru_explain.engines.painting import Painter, changed_pixels
+from napari_yoru_explain.engines.verdict import verdicts
+from napari_yoru_explain.engines.windows import Windows
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +40,6 @@ _MAX_CHUNK = 512
 _MAX_BATCH = 32
 _BATCH_BYTES = 22e6  # the largest windows of all lanes; more would fall out of the cache
 _BATCH_COST = 2e10  # multiplications; bounds the wait for a partial map or for Cancel
-_MAX_CONTENDERS = 1500
 
 _graphs: WeakKeyDictionary[Detector, tuple[Shape, Graph | None]] = WeakKeyDictionary()
 
@@ -75,9 +73,8 @@ class IncrementalEngine:
     def __init__(self, grid: Grid, graph: Graph, frame: Frame, target: Target, area: Rect) -> None:
         self.grid, self.graph, self.target = grid, graph, target
         self.tolerance = tolerance_of(target.score_type)
-        self.scratch: Frame = frame.copy()
-        self.painting = threading.Lock()
         self.letterbox = grid.letterbox(shape_of(frame))
+        self.painter = Painter(self.letterbox, frame)
         self.search = Search(grid, graph, self.letterbox, target)
         self.area = self._on_canvas(np.array([area]))
         # Near the limit on detections, any candidate anywhere may push the target out.
@@ -102,7 +99,7 @@ class IncrementalEngine:
 
     def run(self, edits: Edits, order: Sequence[int], *, nms: bool) -> Iterator[Finished]:
         if self.unchanged is None:
-            image = network_input(self.letterbox.apply(self.scratch)[None], rgb=self.grid.rgb)
+            image = network_input(self.painter.canvas[None], rgb=self.grid.rgb)
             self.unchanged = Unchanged(self.graph, image, self.area)
         near, everything = self._first_scope(nms), self.search.everything
         near_share, whole_share = (self._share(edits, one, nms) for one in (near, everything))
@@ -152,13 +149,7 @@ class IncrementalEngine:
         return self.near if nms else self.search.own_cell
 
     def _on_canvas(self, rects: NDArray[np.integer]) -> Windows:
-        """The canvas pixels that can change. Bilinear resizing reads the two nearest pixels."""
-        windows, content = rects[:, [1, 0, 3, 2]].astype(np.int64), self.letterbox.content
-        if content.shape != self.letterbox.frame:
-            gain = np.divide(content.shape, self.letterbox.frame)
-            low, high = (windows[:, :2] - 0.5) * gain - 0.5, (windows[:, 2:] + 0.5) * gain - 0.5
-            windows = np.hstack([np.floor(low), np.ceil(high) + 1]).astype(np.int64)
-        return w.overlap(windows, w.whole(content.shape)) + (content.y0, content.x0) * 2
+        return changed_pixels(self.letterbox, rects)
 
     def _costs(
         self, pixels: Windows, scope: Scope, nms: bool
@@ -193,11 +184,7 @@ class IncrementalEngine:
             left = np.delete(left, taken)
 
     def _crop(self, edits: Edits, batch: Sequence[int], windows: Windows) -> Tensor:
-        crops = []
-        for index, (top, left, bottom, right) in zip(batch, windows.tolist(), strict=True):
-            with self.painting, edits.applied(index, self.scratch) as frame:
-                crops.append(self.letterbox.apply(frame)[top:bottom, left:right].copy())
-        return network_input(np.stack(crops), rgb=self.grid.rgb)
+        return network_input(self.painter.crops(edits, batch, windows), rgb=self.grid.rgb)
 
     def _batch(self, edits: Edits, nms: bool, job: _Job) -> list[Outcome | bool]:
         """For each patch its outcome, or whether whole maps might prove one."""
@@ -210,20 +197,10 @@ class IncrementalEngine:
         )
         contenders, finite = search.contenders(batch, len(indices), scope, nms=nms)
         saw_everything = np.array_equal(scope, search.everything)
-        ends = np.searchsorted(contenders.patch, np.arange(len(indices) + 1))
-        outcomes: list[Outcome | bool] = []
-        for patch in range(len(indices)):
-            own = contenders.take(slice(ends[patch], ends[patch + 1]))
-            if not finite[patch] or len(own.row) > _MAX_CONTENDERS:
-                outcomes.append(False)
-            else:
-                hopeful = own._replace(covered=np.ones_like(own.covered))
-                outcome = self._verdict(own, nms, saw_everything)
-                outcomes.append(outcome or self._verdict(hopeful, nms, True) is not None)
-        return outcomes
-
-    def _verdict(self, contenders: Contenders, nms: bool, saw_everything: bool) -> Outcome | None:
-        target, rule = self.target, self.grid.suppression
-        if target.fixed:
-            return fixed_outcome(contenders, target, rule if nms else None)
-        return redetect_outcome(contenders, target, rule, saw_everything=saw_everything)
+        decide = partial(verdicts, target=self.target, rule=self.grid.suppression if nms else None)
+        outcomes = decide(contenders, finite, saw_everything=saw_everything)
+        if all(outcomes):
+            return [outcome or False for outcome in outcomes]
+        hopeful = contenders._replace(covered=np.ones_like(contenders.covered))
+        hopes = decide(hopeful, finite, saw_everything=True)
+        return [outcome or hope is not None for outcome, hope in zip(outcomes, hopes, strict=True)]

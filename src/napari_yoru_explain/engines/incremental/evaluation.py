@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_yoru_explain.engines.incremental import windows as w
+from napari_yoru_explain.engines import windows as w
 from napari_yoru_explain.engines.incremental.graph import Graph, Node, Operand, nodes_of
 from napari_yoru_explain.engines.incremental.operations import Convolution
 from napari_yoru_explain.engines.incremental.planning import (
@@ -23,7 +23,7 @@ from napari_yoru_explain.engines.incremental.planning import (
     changed_cells,
     needed_cells,
 )
-from napari_yoru_explain.engines.incremental.windows import Windows
+from napari_yoru_explain.engines.windows import Windows
 
 
 class Piece(NamedTuple):

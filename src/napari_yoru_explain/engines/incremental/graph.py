@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 from torch.nn import functional
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from napari_yoru_explain.core.boxes import Shape
 from napari_yoru_explain.engines.incremental.operations import (
@@ -19,8 +18,9 @@ from napari_yoru_explain.engines.incremental.operations import (
     is_map,
     joins_channels,
 )
-from napari_yoru_explain.engines.incremental.tracing import Call, Ref, aten, trace
-from napari_yoru_explain.engines.incremental.windows import SAME_CELL
+from napari_yoru_explain.engines.incremental.tracing import Call, Ref, trace
+from napari_yoru_explain.engines.torch_internals import aten, tree_leaves, tree_map_only
+from napari_yoru_explain.engines.windows import SAME_CELL
 
 
 class Part(NamedTuple):

@@ -9,11 +9,17 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 from napari_yoru_explain.core.boxes import Shape
-from napari_yoru_explain.engines.incremental.tracing import Call, Ref, aten
-from napari_yoru_explain.engines.incremental.windows import SAME_CELL, Reach
+from napari_yoru_explain.engines.incremental.tracing import Call, Ref
+from napari_yoru_explain.engines.torch_internals import (
+    aten,
+    named_arguments,
+    tensors_in,
+    tree_flatten,
+    tree_unflatten,
+)
+from napari_yoru_explain.engines.windows import SAME_CELL, Reach
 
 _HAS_ONEDNN = (
     torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
@@ -74,10 +80,7 @@ def is_map(call: Call) -> bool:
 
 
 def _arguments(call: Call) -> dict[str, Any]:
-    """The call's arguments by name, with their defaults."""
-    schema = call.op._schema.arguments
-    given = dict(zip((argument.name for argument in schema), call.args, strict=False))
-    return {argument.name: argument.default_value for argument in schema} | given | call.kwargs
+    return named_arguments(call.op, call.args, call.kwargs)
 
 
 def _replay(call: Call) -> Callable[..., Tensor]:
@@ -96,7 +99,7 @@ def _replay(call: Call) -> Callable[..., Tensor]:
 
 def _cell_by_cell(call: Call, inputs: Sequence[Call]) -> bool:
     """True if each cell depends on that cell of its inputs alone, in the same way everywhere."""
-    constants = [x for x in tree_leaves((call.args, call.kwargs)) if isinstance(x, Tensor)]
+    constants = tensors_in((call.args, call.kwargs))
     activations = (aten.hardswish, aten.hardsigmoid, aten.hardtanh, aten.leaky_relu, aten.mish)
     return (
         (torch.Tag.pointwise in call.op.tags or call.op.overloadpacket in activations)

@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from napari_yoru_explain.engines.incremental.graph import Graph, Operand, nodes_of
-from napari_yoru_explain.engines.incremental.windows import (
+from napari_yoru_explain.engines.windows import (
     EMPTY,
     SAME_CELL,
     Windows,

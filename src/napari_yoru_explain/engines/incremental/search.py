@@ -12,18 +12,20 @@ from torch import Tensor
 from napari_yoru_explain.core.boxes import Box, Floats
 from napari_yoru_explain.detectors.grid import Grid
 from napari_yoru_explain.detectors.letterbox import Letterbox
-from napari_yoru_explain.engines.following import Target
-from napari_yoru_explain.engines.incremental import windows as w
-from napari_yoru_explain.engines.incremental.evaluation import Batch
-from napari_yoru_explain.engines.incremental.graph import Graph, Operand
-from napari_yoru_explain.engines.incremental.planning import Needs
-from napari_yoru_explain.engines.incremental.suppression import (
+from napari_yoru_explain.engines import windows as w
+from napari_yoru_explain.engines.contenders import (
+    Candidates,
     Contenders,
     Flags,
     iou_slack,
-    score_slack,
+    lowest_that_matters,
 )
-from napari_yoru_explain.engines.incremental.windows import Windows
+from napari_yoru_explain.engines.following import Target
+from napari_yoru_explain.engines.incremental.evaluation import Batch
+from napari_yoru_explain.engines.incremental.graph import Graph, Operand
+from napari_yoru_explain.engines.incremental.planning import Needs
+from napari_yoru_explain.engines.masks import MaskProof
+from napari_yoru_explain.engines.windows import Windows
 
 Scope = Sequence[Windows]
 """The cells that are computed on each level."""
@@ -45,8 +47,8 @@ class Search:
         self.mask_cells = w.EMPTY
         if self.maps.prototypes is not None:
             cells = graph.cells(self.maps.prototypes)
-            self.mask_stride = letterbox.canvas[0] // cells[0]
-            x0, y0, x1, y1 = Box(*np.divide(self.box, self.mask_stride)).pixels(cells)
+            self.has_mask = MaskProof(self.box, letterbox.canvas, cells)
+            x0, y0, x1, y1 = self.has_mask.cells
             self.mask_cells = np.array([[y0, x0, y1, x1]])
 
     def around(self, margin: float) -> Scope:
@@ -112,18 +114,15 @@ class Search:
     def contenders(
         self, batch: Batch, count: int, scope: Scope, *, nms: bool
     ) -> tuple[Contenders, Flags]:
-        """The contenders of all patches, sorted by patch, and which patches are free of NaN."""
+        """The contenders of all patches, and which patches are free of NaN."""
         head, rule = self.grid.head, self.grid.suppression
         levels = [level for level, cells in enumerate(scope) if w.sizes(cells).all()]
         raw = {level: batch.read(self.maps.scores[level], scope[level]) for level in levels}
         finite = reduce(torch.mul, (x.sum((1, 2, 3)).isfinite() for x in raw.values())).numpy()
         confidences = {level: head.scores(raw[level], "confidence").numpy() for level in levels}
         own = (slice(None), *(self.own_cell[self.level] - scope[self.level])[0, :2], self.slot)
-        floor = np.full(count, rule.conf)
-        if self.target.fixed and not (nms and self.target.is_reported):
-            # Nothing weaker can suppress the candidate, and nothing else is asked.
-            floor = np.maximum(floor, confidences[self.level][own].max(1))
-        floor -= 2 * score_slack(floor)
+        own_confidence = confidences[self.level][own].max(1).astype(float)
+        floor = lowest_that_matters(self.target, rule, own_confidence, nms=nms)
 
         places, needs = {}, dict[Operand, Windows]()
         for level in levels:
@@ -146,25 +145,14 @@ class Search:
             for level in levels
             if len(places[level])
         ]
-        if not tables:
-            return self._none(), finite
-        every = Contenders(*(np.concatenate(column) for column in zip(*tables, strict=True)))
+        every = Contenders.joined(tables)
         finite[every.patch[~np.isfinite(every.outline).all(1)]] = False
         every = every.take(np.flatnonzero(finite[every.patch]))
         if nms:
             rivals = zip(self._rivals(every.outline, every.class_id), scope, strict=True)
             for cells, computed in rivals:
                 every.covered[:] &= w.within(cells, computed)
-        return every.take(np.argsort(every.patch, kind="stable")), finite
-
-    def _none(self) -> Contenders:
-        whole, real, flag, boxes = (
-            np.zeros(0, int),
-            np.zeros(0),
-            np.zeros(0, bool),
-            np.zeros((0, 4)),
-        )
-        return Contenders(whole, whole, whole, real, real, flag, boxes, boxes, flag, flag)
+        return every, finite
 
     def _on_level(
         self,
@@ -190,47 +178,19 @@ class Search:
         in_frame, outline = self.letterbox.to_frame(on_canvas), on_canvas.double().numpy()
         has_mask = np.ones(len(places), bool)
         if nms and self.maps.prototypes is not None:
-            has_mask = self._has_mask(batch, patch, details[-1], outline)
+            prototypes = batch.read(self.maps.prototypes, self.mask_cells)
+            has_mask = self.has_mask(prototypes, patch, details[-1], outline)
         if rule.clipped:
             outline = outline.clip(np.tile(self.frame[:2], 2), np.tile(self.frame[2:], 2))
 
-        slack, best = score_slack(confidence), confidence.max(1, keepdims=True)
-        entered = confidence >= best - 2 * score_slack(best)
-        certain = confidence > rule.conf + slack
-        if rule.kind == "none":  # each class that passes is a detection, and counts to the limit
-            passing = confidence >= rule.conf - slack
-            entered = entered | passing if self.target.fixed else passing
-        else:
-            certain &= entered.sum(1, keepdims=True) == 1
-        i, class_id = entered.nonzero()
         height, width = self.everything[level][0, 2:]
         row = self.first_rows[level] + (slot * height + yx[:, 0]) * width + yx[:, 1]
-        return Contenders(
-            patch[i],
-            row[i],
-            class_id,
-            confidence[i, class_id],
-            score.double().numpy()[i],
-            certain[i, class_id],
-            outline[i],
-            in_frame.double().numpy()[i],
-            np.ones(len(i), bool),
-            has_mask[i],
-        )
-
-    def _has_mask(
-        self, batch: Batch, patches: NDArray[np.int64], coefficients: Tensor, boxes: Floats
-    ) -> Flags:
-        """Between four clearly positive cells the enlarged mask is positive. Is that in the box?"""
-        prototypes = batch.read(self.maps.prototypes, self.mask_cells)
-        top, left, bottom, right = self.mask_cells[0]
-        y, x = (axis * self.mask_stride for axis in np.ogrid[top + 1 : bottom, left + 1 : right])
-        proved = []
-        for patch, weights, (x1, y1, x2, y2) in zip(patches, coefficients, boxes, strict=True):
-            cells = prototypes[patch]
-            on = (cells @ weights > 1e-4 * (cells.abs() + 1) @ (weights.abs() + 1)).numpy()
-            between = on[1:, 1:] & on[1:, :-1] & on[:-1, 1:] & on[:-1, :-1]
-            proved.append(
-                (between & (x1 + 1 < x) & (x < x2 - 1) & (y1 + 1 < y) & (y < y2 - 1)).any()
-            )
-        return np.array(proved)
+        return Candidates(
+            patch,
+            row,
+            confidence,
+            score.double().numpy(),
+            outline,
+            in_frame.double().numpy(),
+            has_mask,
+        ).contenders(self.target, rule)

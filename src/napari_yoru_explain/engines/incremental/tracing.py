@@ -6,11 +6,19 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.weak import WeakIdKeyDictionary
 
-aten = torch.ops.aten
+from napari_yoru_explain.engines.torch_internals import (
+    RESHAPING_VIEWS,
+    DispatchMode,
+    aten,
+    memory_of,
+    out_of_place_twin,
+    tensors_in,
+    tree_leaves,
+    tree_map_only,
+    works_in_place,
+)
 
 
 class UntraceableError(Exception):
@@ -44,16 +52,12 @@ def trace(function: Callable[[Tensor], Any], example: Tensor) -> tuple[list[Call
     with torch.no_grad(), _Recorder(example) as recorder:
         result = function(example)
     result = tree_map_only(Tensor, recorder.refer, result)
-    if any(isinstance(leaf, Tensor) for leaf in tree_leaves(result)):
+    if tensors_in(result):
         raise UntraceableError("an output does not come from the input by tensor operations")
     return recorder.calls, result
 
 
-def _memory(tensor: Tensor) -> int:
-    return int(tensor.untyped_storage()._cdata)
-
-
-class _Recorder(TorchDispatchMode):
+class _Recorder(DispatchMode):
     def __init__(self, example: Tensor) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.calls: list[Call] = []
@@ -70,21 +74,21 @@ class _Recorder(TorchDispatchMode):
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        tensors = [x for x in tree_leaves((args, kwargs)) if isinstance(x, Tensor)]
-        constants = {_memory(x) for x in tensors if x not in self.known}
+        tensors = tensors_in((args, kwargs))
+        constants = {memory_of(x) for x in tensors if x not in self.known}
         if not any(x in self.known for x in tensors):
-            if op._schema.is_mutable and constants & self.constants:
+            if works_in_place(op) and constants & self.constants:
                 raise UntraceableError("a weight changes during the pass")
             return op(*args, **kwargs)
         self.constants |= constants
         recorded: tuple[Any, Any] = tree_map_only(Tensor, self.refer, (args, kwargs))
         result = op(*args, **kwargs)
-        if op._schema.is_mutable:
+        if works_in_place(op):
             op = self._without_mutation(op, args[0])
         results = result if isinstance(result, list | tuple) else [result]
         if "as_strided" in op.name() or not all(isinstance(x, Tensor) for x in results):
             raise UntraceableError(f"{op} depends on values or on the memory layout")
-        if op in (aten.view.default, aten._unsafe_view.default):
+        if op in RESHAPING_VIEWS:
             op = aten.reshape.default  # the same, for any memory layout
         for pick, tensor in enumerate(results):
             self._record(tensor, op, *recorded, None if tensor is result else pick)
@@ -92,11 +96,10 @@ class _Recorder(TorchDispatchMode):
 
     def _without_mutation(self, op: Any, changed: Tensor) -> Any:
         """The twin of an in-place operation. Other views of the changed memory go stale."""
-        name = op.overloadpacket.__name__
-        twin = getattr(getattr(aten, name[:-1], None), op._overloadname, None)
-        if twin is None or not name.endswith("_") or changed not in self.known:
+        twin = out_of_place_twin(op)
+        if twin is None or changed not in self.known:
             raise UntraceableError(f"{op} writes in place")
-        for view in [x for x in self.known if _memory(x) == _memory(changed)]:
+        for view in [x for x in self.known if memory_of(x) == memory_of(changed)]:
             self.known[view] = None
         return twin
 

@@ -1,0 +1,55 @@
+"""The private names of torch that the fast engines use, and why.
+
+Only the fast engines import this module, and only when one is chosen. If a release of torch drops
+a name, the map is computed on the plain engine, or with a slower operation.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+# A dispatch mode is the only way to see each operation of a pass, on this thread alone.
+from torch.utils._python_dispatch import TorchDispatchMode as DispatchMode
+
+# An operation's arguments are nested lists and dictionaries, which these take apart.
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
+
+__all__ = [
+    "DispatchMode",
+    "tree_flatten",
+    "tree_leaves",
+    "tree_map_only",
+    "tree_unflatten",
+]
+
+aten = torch.ops.aten
+RESHAPING_VIEWS = (aten.view.default, aten._unsafe_view.default)
+
+
+def tensors_in(tree: Any) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
+
+
+def named_arguments(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """A call's arguments by name, with their defaults. Only the schema has those."""
+    schema = op._schema.arguments
+    given = dict(zip((argument.name for argument in schema), args, strict=False))
+    return {argument.name: argument.default_value for argument in schema} | given | kwargs
+
+
+def works_in_place(op: Any) -> bool:
+    return bool(op._schema.is_mutable)
+
+
+def out_of_place_twin(op: Any) -> Any:
+    """For example `add` for `add_`. None if there is none."""
+    name = op.overloadpacket.__name__
+    packet = getattr(aten, name[:-1], None) if name.endswith("_") else None
+    return getattr(packet, op._overloadname, None)
+
+
+def memory_of(tensor: Tensor) -> int:
+    """A number that a tensor shares with its views. Unlike an address, an empty one has it too."""
+    return int(tensor.untyped_storage()._cdata)
