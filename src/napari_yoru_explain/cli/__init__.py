@@ -5,7 +5,7 @@ import gc
 import logging
 import sys
 
-from napari_yoru_explain.cli import commands, studies  # noqa: F401  (they add the commands)
+from napari_yoru_explain.cli import commands, doctor, studies  # noqa: F401  (they add the commands)
 from napari_yoru_explain.cli.arguments import app
 from napari_yoru_explain.core.errors import as_explain_error
 

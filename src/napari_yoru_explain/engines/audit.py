@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from napari_yoru_explain.core.outcomes import OUTCOME_DTYPE, Outcome, Status
 from napari_yoru_explain.engines.edits import Edits, FastEngine
@@ -78,12 +78,8 @@ class Audit:
     def _compare(self, indices: list[int]) -> Iterator[None]:
         for finished in self.plain.run(self.edits, indices, nms=self.nms):
             for index, outcome in finished:
-                fast, plain = self.outcomes[index], np.array(outcome, OUTCOME_DTYPE)
-                for name in _IDENTICAL if self.fast.tolerance else _ALL_BUT_SCORES:
-                    if _difference(fast[name], plain[name]):
-                        self.largest_difference = math.inf
-                for name in _SCORES:
-                    self._note(_difference(fast[name], plain[name]))
+                pair = self.outcomes[[index]], np.array([outcome], OUTCOME_DTYPE)
+                self._note(largest_difference(*pair, every_field=not self.fast.tolerance))
             yield
 
     def _compare_unchanged(self, index: int) -> None:
@@ -98,8 +94,20 @@ class Audit:
         self.largest_difference = max(self.largest_difference, difference)
 
 
-def _difference(first: Any, second: Any) -> float:
+def largest_difference(fast: NDArray[Any], plain: NDArray[Any], *, every_field: bool) -> float:
+    """Between the scores of two tables of outcomes. It is infinite if two differ in kind.
+
+    With `every_field`, boxes and overlaps that differ in any bit count as another kind.
+    """
+    if any(
+        _difference(fast[n], plain[n]) for n in (_ALL_BUT_SCORES if every_field else _IDENTICAL)
+    ):
+        return math.inf
+    return max(_difference(fast[name], plain[name]) for name in _SCORES)
+
+
+def _difference(first: ArrayLike, second: ArrayLike) -> float:
     """Two unknown numbers are equal, and an unknown one is infinitely far from any other."""
-    if math.isnan(first) or math.isnan(second):
-        return 0.0 if math.isnan(first) and math.isnan(second) else math.inf
-    return abs(float(first) - float(second))
+    if (np.isnan(first) != np.isnan(second)).any():
+        return math.inf
+    return float(np.nan_to_num(abs(np.subtract(first, second, dtype=float))).max())
