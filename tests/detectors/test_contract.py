@@ -96,15 +96,14 @@ def test_identity_modes_and_the_fast_engine(family):
     if name in REDETECTION_ONLY:
         with pytest.raises(ExplainError, match="use redetect"):
             detector.complete_settings(Settings(identity_mode="fixed_candidate"))
-    if name in (*REDETECTION_ONLY, "ssd"):
-        assert detector.grid is None
+    if name == "maskrcnn":  # its pass is Faster R-CNN's
         return
-    frame = flies(SHAPES[1])
+    frame, count = frame_for(name, SHAPES[1]), 8 if detector.grid else 2
     for mode, score_type in zip(detector.identity_modes, detector.score_types[::-1], strict=False):
         settings = as_settings({"identity_mode": mode, "score_type": score_type})
         subject = Subject.find(detector, frame, 0, settings)
-        edits = edits_near(subject, 8)
-        assert proved_like_the_plain_pass(detector, frame, subject.target, edits) >= 4
+        edits = edits_near(subject, count)
+        assert proved_like_the_plain_pass(detector, frame, subject.target, edits) >= count / 2
 
 
 def test_the_replay_engine_gives_the_plain_pass_to_the_bit(family):

@@ -45,7 +45,7 @@ def test_a_fast_engine_that_fails_half_way(sample_detector, sample_frame, exact,
 
 
 def test_a_fast_engine_that_cannot_be_imported(sample_detector, sample_frame, exact, monkeypatch):
-    monkeypatch.setitem(sys.modules, "napari_yoru_explain.engines.incremental.engine", None)
+    monkeypatch.setitem(sys.modules, "napari_yoru_explain.engines.incremental.choosing", None)
     assert not evaluate.prepare(sample_detector, sample_frame.shape[:2])
     result = occlusion(sample_detector, sample_frame, 0, SMALL)
     np.testing.assert_array_equal(result.patch_score, exact.patch_score)

@@ -8,7 +8,13 @@ from torch import nn
 from napari_yoru_explain import Detection, Settings, load_detector, occlusion
 from napari_yoru_explain.engines import windows as w
 from napari_yoru_explain.engines.edits import Edits
-from napari_yoru_explain.engines.incremental.evaluation import Batch, Unchanged
+from napari_yoru_explain.engines.incremental import trunk
+from napari_yoru_explain.engines.incremental.evaluation import (
+    Batch,
+    Unchanged,
+    passed_on,
+    whole_outputs,
+)
 from napari_yoru_explain.engines.incremental.graph import Graph
 from napari_yoru_explain.engines.incremental.tracing import UntraceableError
 from napari_yoru_explain.methods.explain import explain_steps
@@ -49,6 +55,8 @@ def random_network(rng):
             lambda x: one(x).flip(3),
             lambda x: nn.functional.interpolate(x, scale_factor=1.5, mode="bilinear"),
             lambda x: nn.functional.pad(x, (1, 2, 0, 1), "reflect"),
+            lambda x: nn.functional.pad(x, (1, 2, 0, 1), value=0.5),
+            lambda x: nn.functional.max_pool2d(x, 2, 2, ceil_mode=True),
         ]
         return blocks[rng.integers(len(blocks))]
 
@@ -61,12 +69,9 @@ def random_network(rng):
     return network
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_windows_of_a_random_network_equal_its_plain_pass(seed):
-    torch.manual_seed(seed)
-    rng = np.random.default_rng(seed)
-    network, shape = random_network(rng), tuple(rng.integers(70, 100, 2).tolist())
-    image = torch.rand(1, 3, *shape)
+def patched(image, rng):
+    """Five random patches, the changed images, and the function that crops those."""
+    shape = image.shape[2:]
     corners = rng.integers(-10, shape, (5, 2))
     patches = w.overlap(
         np.hstack([corners, corners + rng.integers(11, 25, (5, 2))]), w.whole(shape)
@@ -80,6 +85,16 @@ def test_windows_of_a_random_network_equal_its_plain_pass(seed):
             [x[:, a:c, b:d] for x, (a, b, c, d) in zip(changed, windows, strict=True)]
         )
 
+    return patches, changed, crop
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_windows_of_a_random_network_equal_its_plain_pass(seed):
+    torch.manual_seed(seed)
+    rng = np.random.default_rng(seed)
+    network, shape = random_network(rng), tuple(rng.integers(70, 100, 2).tolist())
+    image = torch.rand(1, 3, *shape)
+    patches, changed, crop = patched(image, rng)
     graph, needs = Graph(network, image), {}
     for output in graph.outputs:
         low = rng.integers(graph.cells(output))
@@ -90,6 +105,42 @@ def test_windows_of_a_random_network_equal_its_plain_pass(seed):
             top, left, bottom, right = needs[output][0]
             wanted = plain[:, :, top:bottom, left:right].permute(0, 2, 3, 1)
             torch.testing.assert_close(batch.read(output, needs[output]), wanted, atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+@torch.no_grad()
+def test_windows_of_a_trunk_have_the_bits_of_the_plain_pass(layout):
+    """Wide layers are summed in blocks, whose size depends on the size of the map."""
+    torch.manual_seed(0)
+    shapes = [(3, 64, 3, 2, 1), (64, 1024, 1), (1024, 64, 1), (64, 64, 3, 1, 2, 2), (64, 3, 1, 2)]
+    layers = [nn.Conv2d(*shape).to(memory_format=layout).requires_grad_(False) for shape in shapes]
+
+    def network(x):
+        x = layers[0](x).relu()
+        x = x + layers[3](layers[2](layers[1](x).relu()))
+        return [x, layers[4](nn.functional.max_pool2d(x, 2, ceil_mode=True))]
+
+    image = torch.rand(1, 3, 90, 102)
+    patches, changed, crop = patched(image, np.random.default_rng(0))
+    graph, area = Graph(network, image, same_bits=True), w.whole(image.shape[2:])
+    left_out = passed_on(graph, np.vstack([patches, area]))
+    assert left_out
+    outputs = whole_outputs(Unchanged(graph, image, area, left_out), patches, crop)
+    for place, one in enumerate(changed.split(1)):
+        for fast, plain in zip(outputs, network(one), strict=True):
+            assert torch.equal(fast[place], plain[0])
+
+
+def test_a_region_that_is_too_large_to_keep_is_done_in_parts(model_file, monkeypatch):
+    detector, frame = load_detector(model_file("rtdetr"), device="cpu"), flies()
+    target = Subject.find(detector, frame, 0, Settings()).target
+    edits = Edits(np.int32([(x, 9, x + 20, 29) for x in (5, 290, 10, 280)]), lambda index: 0)
+    areas = []
+    monkeypatch.setattr(trunk, "_SET_UP_PASSES", 2)
+    monkeypatch.setattr(trunk, "stored_bytes", lambda _, area, __: w.sizes(area)[0, 1] * 1e7)
+    monkeypatch.setattr(trunk, "Unchanged", lambda *a: areas.append(a[2]) or Unchanged(*a))
+    assert proved_like_the_plain_pass(detector, frame, target, edits) == 4
+    assert len(areas) == 2
 
 
 def test_a_network_that_branches_on_values_is_not_traced():

@@ -26,6 +26,10 @@ class Trunk(NamedTuple):
     before: Callable[[Tensor], Tensor]
     maps: Callable[[Tensor], Sequence[Tensor]]
     after: Callable[[Sequence[Tensor]], Outputs]
+    letterbox: Callable[[Shape], Letterbox]
+    """Where a frame of this shape lies in the images that `before` gives."""
+    share: float
+    """Roughly how much of a pass's time on a CPU goes into `maps`."""
 
     def __call__(self, canvases: Tensor) -> Outputs:
         return self.after(self.maps(self.before(canvases)))

@@ -150,9 +150,9 @@ def fast_engine(
         from napari_yoru_explain.engines.replay.engine import ReplayEngine
 
         return ReplayEngine(detector, frame, target)
-    from napari_yoru_explain.engines.incremental.engine import IncrementalEngine
+    from napari_yoru_explain.engines.incremental.choosing import incremental_engine
 
-    return IncrementalEngine.for_edits(detector, frame, target, edits)
+    return incremental_engine(detector, frame, target, edits)
 
 
 def _replays(detector: NetworkDetector) -> bool:
@@ -172,7 +172,7 @@ def prepare(detector: Detector, frame_shape: Shape) -> bool:
 
             lanes_of(detector, detector.letterbox(frame_shape).canvas, MAX_LANES)
             return True
-        from napari_yoru_explain.engines.incremental.engine import graph_of
+        from napari_yoru_explain.engines.incremental.choosing import graph_of
 
         return graph_of(detector, frame_shape) is not None
     except Exception as error:

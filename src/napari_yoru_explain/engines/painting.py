@@ -1,8 +1,9 @@
 """Edits of a frame as they appear on the canvas, after the detector's own resizing."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,28 +27,33 @@ def changed_pixels(letterbox: Letterbox, rects: NDArray[np.integer]) -> Windows:
 
 
 class Painter:
-    """It may be shared between threads."""
+    """It may be shared between threads. `place` may stand in for the letterbox's own resizing."""
 
-    def __init__(self, letterbox: Letterbox, frame: Frame) -> None:
-        self.letterbox = letterbox
-        self.canvas: Frame = letterbox.apply(frame).copy()
+    def __init__(
+        self,
+        letterbox: Letterbox,
+        frame: Frame,
+        place: Callable[[Frame], NDArray[Any]] | None = None,
+    ) -> None:
+        self.letterbox, self.place = letterbox, place or letterbox.apply
+        self.canvas: NDArray[Any] = self.place(frame).copy()
         """The unchanged frame's canvas."""
         self._scratch: Frame = frame.copy()
         self._lock = threading.Lock()
 
-    def crops(self, edits: Edits, indices: Sequence[int], windows: Windows) -> Frame:
+    def crops(self, edits: Edits, indices: Sequence[int], windows: Windows) -> NDArray[Any]:
         """For each edit, its window of the changed canvas. The windows have one size.
 
         Resizing a whole frame is slow, so edits that are out of each other's sight share that.
         """
         shape: Shape = tuple(w.sizes(windows)[0])
-        crops = np.empty((len(indices), *shape, 3), np.uint8)
+        crops = np.empty((len(indices), *shape, 3), self.canvas.dtype)
         reach = w.hull(windows, changed_pixels(self.letterbox, edits.rects[list(indices)]))
         for group in _apart(reach):
             with self._lock, ExitStack() as painted:
                 for place in group:
                     painted.enter_context(edits.applied(indices[place], self._scratch))
-                canvas = self.letterbox.apply(self._scratch)
+                canvas = self.place(self._scratch)
                 for place, (top, left, bottom, right) in zip(
                     group, windows[group].tolist(), strict=True
                 ):

@@ -47,7 +47,9 @@ class RtDetr(UltralyticsModel):
 
     @property
     def trunk(self) -> Trunk:
-        return Trunk(partial(network_input, rgb=True), self._backbone, self._transformer)
+        return Trunk(
+            partial(network_input, rgb=True), self._backbone, self._transformer, self.letterbox, 0.4
+        )
 
     def _backbone(self, images: Tensor) -> list[Tensor]:
         return list(run_layers(self.network, {-1: images}, self.backbone_length).values())

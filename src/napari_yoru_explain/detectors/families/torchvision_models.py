@@ -59,6 +59,7 @@ class _TorchvisionModel(NetworkDetector):
         transform = network.transform
         statistics = torch.tensor([transform.image_mean, transform.image_std], device=info.device)
         self.mean, self.deviation = statistics[..., None, None]
+        self._placed: Letterbox | None = None
 
     def _name_levels(self, count: int) -> None:
         self.neck = [f"backbone.{level}" for level in range(count)]
@@ -75,7 +76,7 @@ class _TorchvisionModel(NetworkDetector):
 
     @property
     def trunk(self) -> Trunk:
-        return Trunk(self._images, self._maps, tuple)
+        return Trunk(self._images, self._maps, tuple, self._placement, 0.8)
 
     def _images(self, frames: Tensor) -> Tensor:
         """The library's transform, but for its copying of the statistics from the host."""
@@ -91,13 +92,14 @@ class _TorchvisionModel(NetworkDetector):
     def _maps(self, images: Tensor) -> list[Tensor]:
         """The results of all convolutions that do not depend on proposals."""
 
-    def _placement(self, frame: Shape, count: int) -> tuple[Any, Letterbox]:
-        """The library's record of a batch's shapes, and where a frame lies in its input."""
-        batch, (height, width) = self._resized(torch.empty(1, 3, *frame, device="meta"))
-        letterbox = Letterbox.exact(
-            frame, (batch.shape[2], batch.shape[3]), Rect(0, 0, width, height)
-        )
-        return ImageList(batch, [(height, width)] * count), letterbox
+    def _placement(self, frame: Shape) -> Letterbox:
+        """The library's rule for sizes is inside its resizing, so a blank frame goes through it."""
+        placed = self._placed
+        if placed is None or placed.frame != frame:
+            batch, (height, width) = self._resized(torch.zeros(1, 1, *frame))
+            canvas = batch.shape[2], batch.shape[3]
+            self._placed = placed = Letterbox.exact(frame, canvas, Rect(0, 0, width, height))
+        return placed
 
     def library_detections(self, frame: Frame) -> tuple[str, list[Detection]]:
         (image,) = network_input(
@@ -109,6 +111,12 @@ class _TorchvisionModel(NetworkDetector):
         found = [Detection(Box(*box), score, label - 1) for box, score, label in rows]
         name = f"torchvision {torchvision.__version__} {type(self.network).__name__}"
         return name, [one for one in found if one.confidence > self.info.options.conf]
+
+
+def _shapes_of_batch(letterbox: Letterbox, count: int) -> Any:
+    """The library's record of a batch, of which its later steps read only the shapes."""
+    batch = torch.empty(count, 3, *letterbox.canvas, device="meta")
+    return ImageList(batch, [letterbox.content.shape] * count)
 
 
 class Rcnn(_TorchvisionModel):
@@ -140,7 +148,8 @@ class Rcnn(_TorchvisionModel):
         return proposals
 
     def finish(self, outputs: Outputs, letterbox: Letterbox) -> list[Prediction]:
-        images, letterbox = self._placement(letterbox.frame, len(outputs[0]))
+        letterbox = self._placement(letterbox.frame)
+        images = _shapes_of_batch(letterbox, len(outputs[0]))
         heads, sizes = self.network.roi_heads, images.image_sizes
         features = dict(zip(heads.box_roi_pool.featmap_names, outputs, strict=False))
         proposals = self._propose(images, outputs)
@@ -166,6 +175,7 @@ class Ssd(_TorchvisionModel):
     def __init__(self, info: ModelInfo, network: Any, checkpoint: Mapping[str, Any]) -> None:
         super().__init__(info, network, checkpoint)
         self._name_levels(len(network.anchor_generator.steps))
+        self._default_boxes: Tensor | None = None
 
     def _maps(self, images: Tensor) -> list[Tensor]:
         """Each level's logits, then each level's box offsets."""
@@ -177,11 +187,14 @@ class Ssd(_TorchvisionModel):
         ]
 
     def finish(self, outputs: Outputs, letterbox: Letterbox) -> list[Prediction]:
-        images, letterbox = self._placement(letterbox.frame, len(outputs[0]))
+        letterbox = self._placement(letterbox.frame)
+        images = _shapes_of_batch(letterbox, len(outputs[0]))
         network, levels = self.network, outputs[: len(self.neck)]
         logits = _by_default_box(levels, network.head.classification_head.num_columns)
         offsets = _by_default_box(outputs[len(levels) :], 4)
-        anchors = network.anchor_generator(images, levels)
+        if self._default_boxes is None:  # every frame is resized to the same canvas
+            self._default_boxes = network.anchor_generator(images, levels)[0]
+        anchors = [self._default_boxes] * len(logits)
         kept = network.postprocess_detections(
             {"cls_logits": logits, "bbox_regression": offsets}, anchors, images.image_sizes
         )
@@ -253,10 +266,13 @@ class _Prediction(Prediction):
         boxes, scores, labels = (tensor[passed] for tensor in self.kept)
         if not len(labels):
             return labels, labels
-        same = (self.softmax[:, labels] == scores) & (self.boxes[:, labels] == boxes).all(2)
-        if not same.any(0).all():
+        rows, places = (self.softmax[:, labels] == scores).nonzero().T
+        same = (self.boxes[rows, labels[places]] == boxes[places]).all(1)
+        missing = torch.full_like(labels, len(self.raw))
+        first = missing.scatter_reduce(0, places[same], rows[same], "amin")
+        if (first == missing).any():
             raise LookupError("a detection equals none of the network's candidates")
-        return same.byte().argmax(0), labels - 1
+        return first, labels - 1
 
     def locate(self, row: int) -> dict[str, int]:
         return self._locate(row)

@@ -1,39 +1,36 @@
 """Run edits through windows of the network, and give the outcomes that those windows prove."""
 
-import logging
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from napari_yoru_explain.core.boxes import Rect, Shape
+from napari_yoru_explain.core.boxes import Rect
 from napari_yoru_explain.core.frames import Frame, shape_of
 from napari_yoru_explain.core.outcomes import Outcome, tolerance_of
-from napari_yoru_explain.detectors.base import Detector
 from napari_yoru_explain.detectors.grid import Grid
 from napari_yoru_explain.detectors.letterbox import network_input
 from napari_yoru_explain.engines import windows as w
 from napari_yoru_explain.engines.edits import Edits, Finished
 from napari_yoru_explain.engines.following import Target
-from napari_yoru_explain.engines.incremental.evaluation import Batch, Unchanged, stored_bytes
+from napari_yoru_explain.engines.incremental.evaluation import (
+    MEMORY,
+    Batch,
+    Unchanged,
+    stored_bytes,
+)
 from napari_yoru_explain.engines.incremental.graph import Graph
 from napari_yoru_explain.engines.incremental.lanes import lane_count, side_by_side
 from napari_yoru_explain.engines.incremental.planning import changed_cells, needed_cells
 from napari_yoru_explain.engines.incremental.search import Scope, Search
-from napari_yoru_explain.engines.incremental.tracing import UntraceableError
 from napari_yoru_explain.engines.painting import Painter, changed_pixels
 from napari_yoru_explain.engines.verdict import verdicts
 from napari_yoru_explain.engines.windows import Windows
 
-log = logging.getLogger(__name__)
-
-_MEMORY = 500e6  # bytes for stored activations; batches need the rest of 1 GB
 _SET_UP_PASSES = 8  # tracing, the unchanged frame and the audit, in plain passes
 _MARGIN = 0.04  # how far boxes may move, as a share of their size, before the windows are widened
 _MAX_CHUNK = 512
@@ -41,28 +38,10 @@ _MAX_BATCH = 32
 _BATCH_BYTES = 22e6  # the largest windows of all lanes; more would fall out of the cache
 _BATCH_COST = 2e10  # multiplications; bounds the wait for a partial map or for Cancel
 
-_graphs: WeakKeyDictionary[Detector, tuple[Shape, Graph | None]] = WeakKeyDictionary()
-
 
 class _Job(NamedTuple):
     indices: list[int]
     scope: Scope
-
-
-def graph_of(detector: Detector, frame: Shape) -> Graph | None:
-    """The detector's graph for frames of this shape, traced once. None if there can be none."""
-    grid = detector.grid if detector.info.device == "cpu" else None
-    if grid is None:
-        return None
-    canvas = grid.letterbox(frame).canvas
-    with detector.lock:
-        if _graphs.get(detector, (None,))[0] != canvas:
-            try:
-                _graphs[detector] = canvas, Graph(grid.maps, torch.zeros(1, 3, *canvas))
-            except UntraceableError as error:
-                log.info("The plain engine is used, because %s.", error)
-                _graphs[detector] = canvas, None
-        return _graphs[detector][1]
 
 
 class IncrementalEngine:
@@ -82,20 +61,10 @@ class IncrementalEngine:
         self.near = self.search.everything if crowded else self.search.around(_MARGIN)
         self.unchanged: Unchanged | None = None
 
-    @classmethod
-    def for_edits(
-        cls, detector: Detector, frame: Frame, target: Target, edits: Edits
-    ) -> "IncrementalEngine | None":
-        """None if the detector's network cannot be run in windows."""
-        graph = graph_of(detector, shape_of(frame))
-        if graph is None or detector.grid is None:
-            return None
-        return cls(detector.grid, graph, frame, target, edits.area)
-
     def pays_off(self, edits: Edits, *, nms: bool) -> bool:
         """Whether this is clearly faster than the plain engine, within the memory limit."""
         saved = len(edits.rects) * (0.9 - self._share(edits, self._first_scope(nms), nms))
-        return saved > _SET_UP_PASSES and stored_bytes(self.graph, self.area) <= _MEMORY
+        return saved > _SET_UP_PASSES and stored_bytes(self.graph, self.area) <= MEMORY
 
     def run(self, edits: Edits, order: Sequence[int], *, nms: bool) -> Iterator[Finished]:
         if self.unchanged is None:

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from napari_yoru_explain.engines import windows as w
 from napari_yoru_explain.engines.incremental.graph import Graph, Node, Operand, nodes_of
-from napari_yoru_explain.engines.incremental.operations import Convolution
+from napari_yoru_explain.engines.incremental.operations import CONVOLUTIONS
 from napari_yoru_explain.engines.incremental.planning import (
     Needs,
     Plan,
@@ -37,6 +37,9 @@ Value = Piece | list[Tensor]
 """A node that is computed whole has a tensor for each patch."""
 
 
+MEMORY = 500e6  # bytes for stored activations; batches need the rest of 1 GB
+
+
 def footprint(graph: Graph, area: Windows) -> tuple[Plan, Plan]:
     """For patches anywhere in `area`: the cells that can change, and those that can be read."""
     bounds = changed_cells(graph, area)
@@ -45,9 +48,21 @@ def footprint(graph: Graph, area: Windows) -> tuple[Plan, Plan]:
     return bounds, {i: w.overlap(read[i], w.whole(graph.nodes[i].cells)) for i in read}
 
 
-def stored_bytes(graph: Graph, area: Windows) -> int:
+def passed_on(graph: Graph, pixels: Windows) -> set[int]:
+    """The nodes of which these patches never read an unchanged cell, if every cone is computed."""
+    changed, needed = changed_cells(graph, pixels), set(nodes_of(graph.outputs))
+    for index in graph.live[1:]:
+        in_place = graph.nodes[index].operation.reach == w.SAME_CELL
+        for source in graph.sources[index]:
+            if not (in_place and np.array_equal(changed[index], changed[source])):
+                needed.add(source)
+    return set(graph.live) - needed
+
+
+def stored_bytes(graph: Graph, area: Windows, left_out: Collection[int] = ()) -> int:
     """What `Unchanged` would keep."""
     _, read = footprint(graph, area)
+    read = {index: cells for index, cells in read.items() if index not in left_out}
     per_cell = {i: math.prod(graph.nodes[i].shape) / math.prod(graph.nodes[i].cells) for i in read}
     return int(4 * sum(w.sizes(read[i]).prod() * per_cell[i] for i in read))
 
@@ -55,23 +70,27 @@ def stored_bytes(graph: Graph, area: Windows) -> int:
 class Unchanged:
     """The unchanged frame's activations, as far as patches inside `area` can ever read them."""
 
-    def __init__(self, graph: Graph, image: Tensor, area: Windows) -> None:
+    def __init__(
+        self, graph: Graph, image: Tensor, area: Windows, left_out: Collection[int] = ()
+    ) -> None:
         self.graph = graph
         self.bounds, read = footprint(graph, area)
         self.values: dict[int, Value] = {}
         everything = {index: w.whole(graph.nodes[index].cells) for index in graph.live}
         batch = _Evaluation(graph, {}, 1)
-        batch.values[0] = Piece(_cells_last(image), everything[0])
+        batch.values[0] = batch.piece(image, everything[0])
 
         def keep(index: int) -> None:
             value = batch.values[index]
-            if index not in read:
+            if index not in read or index in left_out:
                 return
             if isinstance(value, Piece):
                 top, left, bottom, right = read[index][0].tolist()
-                value = Piece(value.data[:, top:bottom, left:right].contiguous(), read[index])
-                if value.data.numel() < batch.values[index][0].numel():
-                    value = value._replace(data=value.data.clone())  # let go of the rest
+                cells = value.data[:, top:bottom, left:right]
+                # A copy of a part lets go of the rest.
+                value = Piece(
+                    cells if cells.shape == value.data.shape else cells.clone(), read[index]
+                )
             self.values[index] = value
 
         keep(0)
@@ -100,7 +119,7 @@ class Batch:
         plan, _ = needed_cells(graph, self.changed, needs, graph.live)
         if 0 in plan:
             windows = w.same_size(plan[0], self.bounds[0])
-            self.evaluation.values[0] = Piece(_cells_last(crop(windows)), windows)
+            self.evaluation.values[0] = self.evaluation.piece(crop(windows), windows)
         now = set(graph.ancestors(first))
         self.later = [index for index in graph.live if index not in now]
         keep = {*nodes_of(needs), *(i for index in self.later for i in graph.sources[index])}
@@ -115,8 +134,18 @@ class Batch:
         return self.evaluation.gather(output, windows)
 
 
-def _cells_last(maps: Tensor) -> Tensor:
-    return maps.permute(0, 2, 3, 1).contiguous()
+def whole_outputs(
+    unchanged: Unchanged, pixels: Windows, crop: Callable[[Windows], Tensor]
+) -> list[Tensor]:
+    """Compute all that the patches change. Each output is batch × channels × rows × columns."""
+    graph, bounds = unchanged.graph, unchanged.bounds
+    changed, batch = changed_cells(graph, pixels), _Evaluation(graph, unchanged.values, len(pixels))
+    windows = w.same_size(pixels, bounds[0])
+    batch.values[0] = batch.piece(crop(windows), windows)
+    nodes = [index for index in graph.live[1:] if w.sizes(changed[index]).any()]
+    batch.compute(changed, nodes, bounds, nodes_of(graph.outputs))
+    outputs = (batch.gather(output, w.whole(graph.cells(output))) for output in graph.outputs)
+    return [output.permute(0, 3, 1, 2) for output in outputs]
 
 
 class _Evaluation:
@@ -125,6 +154,10 @@ class _Evaluation:
         self.unchanged = unchanged
         self.count = count
         self.values: dict[int, Value] = {}
+
+    def piece(self, maps: Tensor, windows: Windows) -> Piece:
+        cells = maps.permute(0, 2, 3, 1)
+        return Piece(cells.contiguous() if self.graph.channels_last else cells, windows)
 
     @torch.no_grad()
     def compute(
@@ -155,13 +188,13 @@ class _Evaluation:
         if reach.zoom != (1, 1):  # whole input cells give a little more than was asked for
             read = w.same_size(read, w.whole(self.graph.cells(node.operands[0])))
             windows = reach.touched(read)
-        elif isinstance(function, Convolution) and any(reach.pad):
+        elif isinstance(function, CONVOLUTIONS) and any(reach.pad):
             # Along an axis that is computed from end to end, padding needs no copy.
             across = w.sizes(windows)[0] == node.cells
             read = np.where(np.tile(across, 2), w.whole(self.graph.cells(node.operands[0])), read)
             function = partial(function, pad=tuple((across * reach.pad).tolist()))
         maps = (self.gather(operand, read, fill).permute(0, 3, 1, 2) for operand in node.operands)
-        return Piece(_cells_last(function(*maps)), windows)
+        return self.piece(function(*maps), windows)
 
     def _whole(self, operand: Operand) -> list[Tensor]:
         (index, channels), *others = operand.parts
@@ -178,7 +211,7 @@ class _Evaluation:
         value = values.get(index)
         if isinstance(value, list):
             windows = w.whole(self.graph.nodes[index].cells).repeat(len(value), 0)
-            return Piece(_cells_last(torch.cat(value)), windows)
+            return self.piece(torch.cat(value), windows)
         return value
 
     def gather(self, operand: Operand, windows: Windows, fill: float = 0.0) -> Tensor:
@@ -192,7 +225,9 @@ class _Evaluation:
         if len(views) == 1 and views[0] is not None:
             return views[0]
         top, left, bottom, right = windows[0].tolist()
-        result = torch.empty(self.count, bottom - top, right - left, operand.channels)
+        layout = torch.channels_last if self.graph.channels_last else torch.contiguous_format
+        shape = self.count, operand.channels, bottom - top, right - left
+        result = torch.empty(shape, memory_format=layout).permute(0, 2, 3, 1)
         start = 0
         for (index, channels), piece, view in zip(operand.parts, pieces, views, strict=True):
             target = result[..., start : start + len(channels)]

@@ -11,12 +11,14 @@ from torch.nn import functional
 
 from napari_yoru_explain.core.boxes import Shape
 from napari_yoru_explain.engines.incremental.operations import (
+    CONVOLUTIONS,
     Convolution,
     Operation,
     channel_range,
     describe,
     is_map,
     joins_channels,
+    with_same_bits,
 )
 from napari_yoru_explain.engines.incremental.tracing import Call, Ref, trace
 from napari_yoru_explain.engines.torch_internals import aten, tree_leaves, tree_map_only
@@ -75,14 +77,21 @@ class Node:
         """Roughly, multiplications for each output cell."""
         function = self.operation.function
         moving = 20 * math.prod(self.shape) / math.prod(self.cells)
-        return moving + (function.weight.numel() if isinstance(function, Convolution) else 0)
+        return moving + (function.weight.numel() if isinstance(function, CONVOLUTIONS) else 0)
 
 
 class Graph:
-    """Nodes in order of evaluation; node 0 is the input."""
+    """Nodes in order of evaluation; node 0 is the input.
 
-    def __init__(self, function: Callable[[Tensor], Any], example: Tensor) -> None:
+    With `same_bits` nothing is fused or reordered, and maps keep the plain pass's memory layout.
+    """
+
+    def __init__(
+        self, function: Callable[[Tensor], Any], example: Tensor, *, same_bits: bool = False
+    ) -> None:
         calls, result = trace(function, example)
+        convolved = [call for call in calls if call.op == aten.convolution.default]
+        self.channels_last = not (same_bits and all(call.is_contiguous for call in convolved))
         self.nodes: list[Node] = []
         operands = {0: self._add(Node(Operation(lambda x: x), (), calls[0].shape, True))}
         outputs = [leaf.index for leaf in tree_leaves(result) if isinstance(leaf, Ref)]
@@ -107,6 +116,8 @@ class Graph:
                 operands[index] = view
                 continue
             operation = describe(call, calls, on_maps=on_maps)
+            if same_bits and isinstance(operation.function, Convolution):
+                operation = with_same_bits(operation, call, self.cells(inputs[0]))
             enlarges = call.op == aten.upsample_nearest2d.default and operation.reach is not None
             node = Node(operation, tuple(inputs), call.shape, is_map(call), enlarges)
             if isinstance(operation.function, Convolution) and index in activated:

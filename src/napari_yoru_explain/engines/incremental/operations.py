@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from napari_yoru_explain.core.boxes import Shape
+from napari_yoru_explain.engines.incremental.same_bits import Geometry, SameBitsConvolution
 from napari_yoru_explain.engines.incremental.tracing import Call, Ref
 from napari_yoru_explain.engines.torch_internals import (
     aten,
@@ -61,6 +62,9 @@ class Convolution:
         return functional.silu(y, inplace=True) if self.silu else y
 
 
+CONVOLUTIONS = (Convolution, SameBitsConvolution)
+
+
 def describe(call: Call, calls: Sequence[Call], *, on_maps: bool) -> Operation:
     """The operation that a call performs. `on_maps` says that it reads a map of cells."""
     inputs = [calls[index] for index in call.inputs]
@@ -73,6 +77,22 @@ def describe(call: Call, calls: Sequence[Call], *, on_maps: bool) -> Operation:
         elif on_maps and _cell_by_cell(call, inputs):
             return Operation(_replay(call))
     return Operation(_replay(call), None)
+
+
+def with_same_bits(operation: Operation, call: Call, cells: Shape) -> Operation:
+    """A convolution's operation, changed to give the plain pass's bits: on windows, if it can."""
+    conv, reach = operation.function, operation.reach
+    assert isinstance(conv, Convolution)
+    assert reach is not None
+    weight = _arguments(call)["weight"]
+    layout = torch.contiguous_format if call.is_contiguous else torch.channels_last
+    geometry = Geometry(
+        _pair(weight.shape[2:]), conv.stride, reach.pad, conv.dilation, conv.groups, cells, layout
+    )
+    function = SameBitsConvolution(weight, conv.bias, geometry)
+    return (
+        Operation(function, reach) if function.works_on_windows else Operation(_replay(call), None)
+    )
 
 
 def is_map(call: Call) -> bool:
@@ -144,11 +164,9 @@ def _pooling(call: Call, a: dict[str, Any], shape: Sequence[int]) -> Operation |
         x = reduce(lambda x, axis: _running_maximum(x, axis + 2, kernel[axis]), (0, 1), x)
         return x[:, :, :: stride[0], :: stride[1]]
 
-    if a["ceil_mode"]:
-        return None
     if "dilation" in a:
         return Operation(maximum, reach, -math.inf) if _pair(a["dilation"]) == (1, 1) else None
-    if a["divisor_override"] or (any(pad) and not a["count_include_pad"]):
+    if a["ceil_mode"] or a["divisor_override"] or (any(pad) and not a["count_include_pad"]):
         return None
     return Operation(lambda x: functional.avg_pool2d(x, kernel, stride), reach)
 
@@ -171,6 +189,13 @@ def _every_nth(call: Call, a: dict[str, Any], shape: Sequence[int]) -> Operation
     return Operation(lambda x: x[:, :, :: stride[0], :: stride[1]], Reach((1, 1), stride, pad))
 
 
+def _padding(call: Call, a: dict[str, Any], shape: Sequence[int]) -> Operation | None:
+    if len(a["pad"]) != 4:
+        return None
+    left, _, top, _ = a["pad"]
+    return Operation(lambda x: x, Reach(pad=(top, left)), a["value"])
+
+
 def _batch_norm(call: Call, a: dict[str, Any], shape: Sequence[int]) -> Operation | None:
     return None if a["training"] else Operation(_replay(call))
 
@@ -181,6 +206,7 @@ _RULES: dict[Any, Callable[[Call, dict[str, Any], Sequence[int]], Operation | No
     aten.avg_pool2d: _pooling,
     aten.upsample_nearest2d: _nearest,
     aten.slice: _every_nth,
+    aten.constant_pad_nd: _padding,
     aten.native_batch_norm: _batch_norm,
 }
 

@@ -41,6 +41,8 @@ class Call(NamedTuple):
     """Which result, for an operation that has several."""
     shape: tuple[int, ...]
     dtype: torch.dtype
+    is_contiguous: bool
+    """False for a map whose channels come last in memory."""
 
     @property
     def inputs(self) -> list[int]:
@@ -105,4 +107,5 @@ class _Recorder(DispatchMode):
 
     def _record(self, result: Tensor, op: Any, args: Any, kwargs: Any, pick: int | None) -> None:
         self.known[result] = len(self.calls)
-        self.calls.append(Call(op, args, kwargs, pick, tuple(result.shape), result.dtype))
+        form = tuple(result.shape), result.dtype, result.is_contiguous()
+        self.calls.append(Call(op, args, kwargs, pick, *form))
