@@ -67,7 +67,7 @@ class Audit:
             drops = self.plain.target.original_score - outcomes[name]
             if np.isfinite(drops).any():
                 chosen += [np.nanargmax(abs(drops)), np.nanargmax(drops)]
-        if chosen:  # a probability errs most where the sigmoid is steepest
+        if chosen and self.fast.tolerance:  # a probability errs most where the sigmoid is steepest
             chosen.append(np.nanargmin(abs(outcomes["perturbed_score"] - 0.5)))
         kinds = np.nan_to_num(np.column_stack([outcomes[name] for name in _KINDS]), nan=-1)
         seen = {tuple(kinds[place]) for place in chosen}

@@ -31,8 +31,10 @@ def hull(first: Windows, second: Windows) -> Windows:
 
 def overlap(first: Windows, second: Windows) -> Windows:
     shared = np.where((first < second) ^ _FAR_SIDE, second, first)
-    filled = (shared[:, 0] < shared[:, 2]) & (shared[:, 1] < shared[:, 3])
-    return np.where(filled[:, None], shared, EMPTY)
+    is_empty = shared[:, :2] >= shared[:, 2:]
+    if np.count_nonzero(is_empty):
+        shared[is_empty.any(1)] = EMPTY
+    return shared
 
 
 def within(inner: Windows, outer: Windows) -> NDArray[np.bool_]:
@@ -41,7 +43,7 @@ def within(inner: Windows, outer: Windows) -> NDArray[np.bool_]:
 
 def same_size(windows: Windows, bounds: Windows) -> Windows:
     """The windows grown to the size of the largest, staying inside the bounds."""
-    size = sizes(windows).max(0)
+    size = (windows[:, 2:] - windows[:, :2]).max(0, initial=0)
     origins = np.minimum(windows[:, :2], bounds[:, 2:] - size)
     return np.concatenate([origins, origins + size], 1)
 

@@ -15,8 +15,11 @@ from napari_yoru_explain.core.outcomes import Outcome, tolerance_of
 from napari_yoru_explain.detectors.grid import Grid
 from napari_yoru_explain.detectors.letterbox import network_input
 from napari_yoru_explain.engines import windows as w
+from napari_yoru_explain.engines.contenders import Flags
 from napari_yoru_explain.engines.edits import Edits, Finished
 from napari_yoru_explain.engines.following import Target
+from napari_yoru_explain.engines.incremental.allocator import freed_memory_kept
+from napari_yoru_explain.engines.incremental.attempts import Attempts
 from napari_yoru_explain.engines.incremental.evaluation import (
     MEMORY,
     Batch,
@@ -32,8 +35,9 @@ from napari_yoru_explain.engines.verdict import verdicts
 from napari_yoru_explain.engines.windows import Windows
 
 _SET_UP_PASSES = 8  # tracing, the unchanged frame and the audit, in plain passes
-_MARGIN = 0.04  # how far boxes may move, as a share of their size, before the windows are widened
-_MAX_CHUNK = 512
+# How far boxes may move, as a share of their size, for windows to prove the outcome. A patch beside
+# the target hardly moves them, and one on it may hand over to a neighbour.
+_MARGINS = (0.015, 0.2)
 _MAX_BATCH = 32
 _BATCH_BYTES = 22e6  # the largest windows of all lanes; more would fall out of the cache
 _BATCH_COST = 2e10  # multiplications; bounds the wait for a partial map or for Cancel
@@ -41,6 +45,7 @@ _BATCH_COST = 2e10  # multiplications; bounds the wait for a partial map or for 
 
 class _Job(NamedTuple):
     indices: list[int]
+    level: int
     scope: Scope
 
 
@@ -58,7 +63,8 @@ class IncrementalEngine:
         self.area = self._on_canvas(np.array([area]))
         # Near the limit on detections, any candidate anywhere may push the target out.
         crowded = target.n_detections > grid.suppression.limit / 2
-        self.near = self.search.everything if crowded else self.search.around(_MARGIN)
+        self.scopes = [self.search.around(margin) for margin in _MARGINS if not crowded]
+        self.scopes.append(self.search.everything)
         self.unchanged: Unchanged | None = None
 
     def pays_off(self, edits: Edits, *, nms: bool) -> bool:
@@ -70,42 +76,23 @@ class IncrementalEngine:
         if self.unchanged is None:
             image = network_input(self.painter.canvas[None], rgb=self.grid.rgb)
             self.unchanged = Unchanged(self.graph, image, self.area)
-        near, everything = self._first_scope(nms), self.search.everything
-        near_share, whole_share = (self._share(edits, one, nms) for one in (near, everything))
-        to_widen: list[int] = []
-        unproved: list[int] = []
-        tried = 0
+        scopes = self.scopes if nms else [self.search.own_cell]
+        shares = [self._share(edits, scope, nms) for scope in scopes]
+        attempts = Attempts(shares, order, self._touch_target(edits))
+        while attempts.has_work:
+            jobs = (
+                _Job(batch, level, scopes[level])
+                for chunk, level in attempts.chunks()
+                for batch in self._batches(edits, chunk, scopes[level], nms)
+                if not attempts.is_hopeless
+            )
+            with freed_memory_kept():
+                for job, outcomes in side_by_side(partial(self._batch, edits, nms), jobs):
+                    yield attempts.record(job.indices, job.level, outcomes)
 
-        def first_tries() -> Iterator[_Job]:
-            planned, scope = 0, near
-            while planned < len(order):
-                if nms and (len(to_widen) + 1) / (tried + 32) > 1 - near_share / whole_share:
-                    scope = everything
-                # Small at first, for an early picture; then large, to batch like windows.
-                chunk = order[planned : planned + min(max(8, 4 * planned), _MAX_CHUNK)]
-                planned += len(chunk)
-                for job in self._batches(edits, chunk, scope, nms):
-                    # Stop trying what fails so often that it costs more than it saves.
-                    if tried >= len(order) / 16 + 4 and len(unproved) / tried > 1 - whole_share:
-                        return
-                    yield job
-
-        def second_tries() -> Iterator[_Job]:
-            for start in range(0, len(to_widen), _MAX_CHUNK):
-                yield from self._batches(
-                    edits, to_widen[start : start + _MAX_CHUNK], everything, nms
-                )
-
-        for jobs in (first_tries(), second_tries()):
-            for job, outcomes in side_by_side(partial(self._batch, edits, nms), jobs):
-                finished, tried = [], tried + len(outcomes)
-                retry = unproved if job.scope is everything else to_widen
-                for index, outcome in zip(job.indices, outcomes, strict=True):
-                    if isinstance(outcome, Outcome):
-                        finished.append((index, outcome))
-                    else:
-                        (retry if outcome else unproved).append(index)
-                yield finished
+    def _touch_target(self, edits: Edits) -> Flags:
+        box = self.target.detection.box
+        return np.asarray(((edits.rects[:, :2] < box[2:]) & (edits.rects[:, 2:] > box[:2])).all(1))
 
     def _share(self, edits: Edits, scope: Scope, nms: bool) -> float:
         """The work for a typical one of these edits, as a share of a whole pass."""
@@ -115,7 +102,7 @@ class IncrementalEngine:
         return float(costs.sum(0).mean() / sum(node.cost * math.prod(node.cells) for node in nodes))
 
     def _first_scope(self, nms: bool) -> Scope:
-        return self.near if nms else self.search.own_cell
+        return self.scopes[0] if nms else self.search.own_cell
 
     def _on_canvas(self, rects: NDArray[np.integer]) -> Windows:
         return changed_pixels(self.letterbox, rects)
@@ -132,11 +119,12 @@ class IncrementalEngine:
 
     def _batches(
         self, edits: Edits, chunk: Sequence[int], scope: Scope, nms: bool
-    ) -> Iterator[_Job]:
+    ) -> Iterator[list[int]]:
         """Group patches whose windows are alike, since a batch pays for its largest."""
         costs, sizes = self._costs(self._on_canvas(edits.rects[chunk]), scope, nms)
         nodes = [self.graph.nodes[index] for index in self.graph.ancestors(self.search.maps.scores)]
-        largest = (sizes.prod(2).max(1) * [4 * n.shape[1] if n.is_map else 0 for n in nodes]).max()
+        cell_bytes = [4 * node.shape[1] if node.operation.reach else 0 for node in nodes]
+        largest = (sizes.prod(2).max(1) * cell_bytes).max()
         room = _BATCH_BYTES / max(lane_count(), 2)
         fitting = min(room / max(largest, 1), _BATCH_COST / max(costs.sum(0).max(), 1))
         rounds = math.ceil(len(chunk) / np.clip(fitting, 1, _MAX_BATCH) / lane_count())
@@ -149,7 +137,7 @@ class IncrementalEngine:
             grown = np.maximum(sizes[:, left], sizes[:, left[:1]])
             waste = 2 * weights @ grown.prod(2) - costs[:, left].sum(0)
             taken = np.argsort(waste, kind="stable")[:limit]
-            yield _Job([chunk[index] for index in left[taken]], scope)
+            yield [chunk[index] for index in left[taken]]
             left = np.delete(left, taken)
 
     def _crop(self, edits: Edits, batch: Sequence[int], windows: Windows) -> Tensor:
@@ -158,7 +146,7 @@ class IncrementalEngine:
     def _batch(self, edits: Edits, nms: bool, job: _Job) -> list[Outcome | bool]:
         """For each patch its outcome, or whether whole maps might prove one."""
         assert self.unchanged is not None
-        indices, scope = job
+        indices, _, scope = job
         pixels, search = self._on_canvas(edits.rects[indices]), self.search
         crop = partial(self._crop, edits, indices)
         batch = Batch(

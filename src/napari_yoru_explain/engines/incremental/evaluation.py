@@ -81,9 +81,9 @@ class Unchanged:
         batch.values[0] = batch.piece(image, everything[0])
 
         def keep(index: int) -> None:
-            value = batch.values[index]
             if index not in read or index in left_out:
                 return
+            value = batch.values[index]
             if isinstance(value, Piece):
                 top, left, bottom, right = read[index][0].tolist()
                 cells = value.data[:, top:bottom, left:right]
@@ -94,7 +94,8 @@ class Unchanged:
             self.values[index] = value
 
         keep(0)
-        batch.compute(everything, graph.live[1:], everything, keep=(), after=keep)
+        whole = [index for index in read if graph.nodes[index].operation.reach is None]
+        batch.compute(everything, graph.live[1:], everything, keep=whole, after=keep)
 
 
 class Batch:
@@ -170,40 +171,70 @@ class _Evaluation:
     ) -> None:
         sources = self.graph.sources
         readers = Counter([*keep, *(source for index in nodes for source in sources[index])])
-        for index in nodes:
-            node = self.graph.nodes[index]
-            self.values[index] = self._node(node, w.same_size(plan[index], bounds[index]))
-            after(index)
-            for source in sources[index]:
-                readers[source] -= 1
+        for step in self._steps(nodes):
+            read = [source for index in step for source in sources[index]]
+            readers.subtract(read)
+            node = self.graph.nodes[step[0]]
+            if node.operation.reach is None:
+                self._whole_nodes(step, [index for index in step if readers[index]])
+            else:
+                self.values[step[0]] = self._node(node, w.same_size(plan[step[0]], bounds[step[0]]))
+            for index in step:
+                after(index)
+            for source in read:
                 if not readers[source]:
                     self.values.pop(source, None)
 
-    def _node(self, node: Node, windows: Windows) -> Value:
+    def _steps(self, nodes: Sequence[int]) -> list[list[int]]:
+        """Each node that has windows alone, and runs of those that are computed whole together."""
+        graph, steps = self.graph, list[list[int]]()
+        for index in nodes:
+            node, run = graph.nodes[index], steps[-1] if steps else []
+            joins = bool(run) and not (node.operation.reach or graph.nodes[run[0]].operation.reach)
+            inner = (one for one in node.operands if set(run).intersection(nodes_of([one])))
+            if joins and all(map(graph.is_one_node, inner)):
+                run.append(index)
+            else:
+                steps.append([index])
+        return steps
+
+    def _whole_nodes(self, indices: list[int], wanted: list[int]) -> None:
+        """One patch at a time through all of them: a batch of attention would leave the cache."""
+        nodes = [self.graph.nodes[index] for index in indices]
+        operands = {operand for node in nodes for operand in node.operands}
+        inner = {one: one.parts[0].node for one in operands if one.parts[0].node in indices}
+        outer = {one: self._whole(one) for one in operands - inner.keys()}
+        results: dict[int, list[Tensor]] = {index: [] for index in wanted}
+        for patch in range(self.count):
+            own: dict[int, Tensor] = {}
+            for index, node in zip(indices, nodes, strict=True):
+                inputs = (own[inner[x]] if x in inner else outer[x][patch] for x in node.operands)
+                own[index] = node.operation.function(*inputs)
+            for index in wanted:
+                results[index].append(own[index])
+        self.values.update(results)
+
+    def _node(self, node: Node, windows: Windows) -> Piece:
         function, reach, fill = node.operation.function, node.operation.reach, node.operation.fill
-        if reach is None:
-            inputs = [self._whole(operand) for operand in node.operands]
-            return [function(*tensors) for tensors in zip(*inputs, strict=True)]
+        assert reach is not None
         read = reach.read(windows)
         if reach.zoom != (1, 1):  # whole input cells give a little more than was asked for
             read = w.same_size(read, w.whole(self.graph.cells(node.operands[0])))
             windows = reach.touched(read)
         elif isinstance(function, CONVOLUTIONS) and any(reach.pad):
             # Along an axis that is computed from end to end, padding needs no copy.
-            across = w.sizes(windows)[0] == node.cells
-            read = np.where(np.tile(across, 2), w.whole(self.graph.cells(node.operands[0])), read)
-            function = partial(function, pad=tuple((across * reach.pad).tolist()))
+            top, left, bottom, right = windows[0].tolist()
+            across = bottom - top == node.cells[0], right - left == node.cells[1]
+            if any(across):
+                read = np.where(across * 2, w.whole(self.graph.cells(node.operands[0])), read)
+                function = partial(function, pad=tuple(np.multiply(across, reach.pad).tolist()))
         maps = (self.gather(operand, read, fill).permute(0, 3, 1, 2) for operand in node.operands)
         return self.piece(function(*maps), windows)
 
     def _whole(self, operand: Operand) -> list[Tensor]:
-        (index, channels), *others = operand.parts
+        index = operand.parts[0].node
         node, value = self.graph.nodes[index], self.values.get(index, self.unchanged.get(index))
-        if (
-            isinstance(value, list)
-            and not others
-            and (not node.is_map or len(channels) == node.shape[1])
-        ):
+        if isinstance(value, list) and self.graph.is_one_node(operand):
             return value * (self.count // len(value))
         return list(self.gather(operand, w.whole(node.cells)).permute(0, 3, 1, 2).split(1))
 
@@ -216,7 +247,8 @@ class _Evaluation:
 
     def gather(self, operand: Operand, windows: Windows, fill: float = 0.0) -> Tensor:
         """The operand in these windows: fresh cells, else unchanged ones, else padding."""
-        windows = np.broadcast_to(windows, (self.count, 4))
+        if len(windows) != self.count:
+            windows = windows.repeat(self.count, 0)
         pieces = [self._piece(self.values, part.node) for part in operand.parts]
         views = [
             _view(piece, windows, part.channels) if piece else None
@@ -249,13 +281,8 @@ class _Evaluation:
     ) -> None:
         out, chosen = target.numpy(), slice(channels.start, channels.stop)
         inside = w.overlap(windows, w.whole(self.graph.nodes[index].cells))
-        origins = np.tile(windows[:, :2], 2)
-        for patch, (top, left, bottom, right) in _rows(
-            inside - origins, (inside != windows).any(1)
-        ):
-            cells = out[patch]
-            cells[:top] = cells[max(bottom, 0) :] = fill
-            cells[:, :left] = cells[:, max(right, 0) :] = fill
+        if np.count_nonzero(inside - windows):
+            _pad(out, inside - windows[:, [0, 1, 0, 1]], (inside != windows).any(1), fill)
         uncovered = ~w.within(inside, piece.windows if piece else w.EMPTY)
         if uncovered.any():
             unchanged = self._piece(self.unchanged, index)
@@ -263,6 +290,16 @@ class _Evaluation:
             _paste(target, windows, unchanged, chosen, uncovered)
         if piece:
             _paste(target, windows, piece, chosen, np.ones(self.count, bool))
+
+
+def _pad(target: np.ndarray, inside: Windows, chosen: np.ndarray, fill: float) -> None:
+    """Fill all of each chosen window but the part that lies inside the map."""
+    if not np.count_nonzero(inside - inside[0]):
+        target, inside, chosen = np.moveaxis(target, 0, 2)[None], inside[:1], chosen[:1]
+    for patch, (top, left, bottom, right) in _rows(inside, chosen):
+        cells = target[patch]
+        cells[:top] = cells[max(bottom, 0) :] = fill
+        cells[:, :left] = cells[:, max(right, 0) :] = fill
 
 
 def _rows(table: Windows, chosen: np.ndarray) -> "zip[tuple[int, list[int]]]":
@@ -273,7 +310,7 @@ def _view(piece: Piece, windows: Windows, channels: range) -> Tensor | None:
     """The windows without a copy, if all lie in the piece at the same offset."""
     offsets = windows - piece.windows
     top, left, bottom, right = offsets[0].tolist()
-    if min(top, left, -bottom, -right) < 0 or (offsets != offsets[0]).any():
+    if min(top, left, -bottom, -right) < 0 or np.count_nonzero(offsets - offsets[0]):
         return None
     return piece.data[:, top : bottom or None, left : right or None, channels.start : channels.stop]
 
@@ -287,7 +324,7 @@ def _paste(
         [shared[:, :2] - windows[:, :2], shared[:, :2] - piece.windows[:, :2]], 1
     )
     table = np.concatenate([corners, w.sizes(shared)], 1)
-    if table[0, 4] and (table == table[0]).all():
+    if table[0, 4] and not np.count_nonzero(table - table[0]):
         y, x, top, left, height, width = table[0].tolist()
         block = piece.data[:, top : top + height, left : left + width, channels]
         target[:, y : y + height, x : x + width] = block

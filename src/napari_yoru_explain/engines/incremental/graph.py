@@ -18,10 +18,16 @@ from napari_yoru_explain.engines.incremental.operations import (
     describe,
     is_map,
     joins_channels,
+    multiplies_matrices,
     with_same_bits,
 )
 from napari_yoru_explain.engines.incremental.tracing import Call, Ref, trace
-from napari_yoru_explain.engines.torch_internals import aten, tree_leaves, tree_map_only
+from napari_yoru_explain.engines.torch_internals import (
+    aten,
+    matrix_products,
+    tree_leaves,
+    tree_map_only,
+)
 from napari_yoru_explain.engines.windows import SAME_CELL
 
 
@@ -118,6 +124,8 @@ class Graph:
             operation = describe(call, calls, on_maps=on_maps)
             if same_bits and isinstance(operation.function, Convolution):
                 operation = with_same_bits(operation, call, self.cells(inputs[0]))
+            if not same_bits and multiplies_matrices(call):
+                operation = Operation(matrix_products, None)
             enlarges = call.op == aten.upsample_nearest2d.default and operation.reach is not None
             node = Node(operation, tuple(inputs), call.shape, is_map(call), enlarges)
             if isinstance(operation.function, Convolution) and index in activated:
@@ -139,6 +147,12 @@ class Graph:
 
     def cells(self, operand: Operand) -> Shape:
         return self.nodes[operand.parts[0].node].cells
+
+    def is_one_node(self, operand: Operand) -> bool:
+        """Whether it is all of one node's result, and nothing else."""
+        (index, channels), *others = operand.parts
+        node = self.nodes[index]
+        return not others and (not node.is_map or len(channels) == node.shape[1])
 
     def _add(self, node: Node) -> Operand:
         self.nodes.append(node)

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from typing import Any, cast
+from functools import cached_property, reduce
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,16 +15,13 @@ from napari_yoru_explain.engines.incremental.same_bits import Geometry, SameBits
 from napari_yoru_explain.engines.incremental.tracing import Call, Ref
 from napari_yoru_explain.engines.torch_internals import (
     aten,
+    convolve,
     named_arguments,
     tensors_in,
     tree_flatten,
     tree_unflatten,
 )
 from napari_yoru_explain.engines.windows import SAME_CELL, Reach
-
-_HAS_ONEDNN = (
-    torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
-)
 
 
 @dataclass(frozen=True)
@@ -48,17 +45,12 @@ class Convolution:
     groups: int = 1
     silu: bool = False
 
-    def __post_init__(self) -> None:
-        self.weight = self.weight.contiguous(memory_format=torch.channels_last)
+    @cached_property
+    def _kernel(self) -> Tensor:
+        return self.weight.contiguous(memory_format=torch.channels_last)
 
     def __call__(self, x: Tensor, pad: Shape = (0, 0)) -> Tensor:
-        weights, spacing = (self.weight, self.bias), (self.dilation, self.groups)
-        if _HAS_ONEDNN and self.weight.shape[2:] == (1, 1):
-            # With so little arithmetic for each cell, a second pass for the SiLU would show.
-            activation = "swish" if self.silu else "none", list[float](), ""
-            fused = torch.ops.mkldnn._convolution_pointwise.default
-            return cast(Tensor, fused(x, *weights, pad, self.stride, *spacing, *activation))
-        y = torch.conv2d(x, *weights, self.stride, pad, *spacing)
+        y = convolve(x, self._kernel, self.bias, self.stride, pad, self.dilation, self.groups)
         return functional.silu(y, inplace=True) if self.silu else y
 
 
@@ -230,3 +222,9 @@ def joins_channels(call: Call) -> bool:
     if call.op != aten.cat.default or _arguments(call)["dim"] % 4 != 1:
         return False
     return all(isinstance(x, Ref) for x in call.args[0])
+
+
+def multiplies_matrices(call: Call) -> bool:
+    """True for a few large products of computed matrices, as in attention."""
+    is_product = call.op == aten.bmm.default and len(call.inputs) == 2
+    return is_product and call.dtype == torch.float32 and math.prod(call.shape[1:]) >= 10_000

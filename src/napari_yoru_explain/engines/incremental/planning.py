@@ -56,7 +56,7 @@ def needed_cells(
         if index not in read:
             continue
         windows, reach = overlap(changed[index], read[index]), graph.nodes[index].operation.reach
-        if (windows[:, 0] >= windows[:, 2]).all():
+        if not np.count_nonzero(windows[:, 0] < windows[:, 2]):
             continue
         compute[index] = windows
         if reach is not None:
