@@ -2,12 +2,12 @@
 
 import av
 import numpy as np
+from napari_yoru_explain.runs.event import Event
+from napari_yoru_explain.runs.exports import write_table
 
 from benchmarks.measuring import V5, VIDEO
 from napari_yoru_explain import Run, Settings, load_detector, open_frames, read_detections
 from napari_yoru_explain.core.opencv import cv2
-from napari_yoru_explain.runs.event import Event
-from napari_yoru_explain.runs.exports import write_table
 from napari_yoru_explain.sources.table import DetectionTable
 from tests.support.shared import DATA
 

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from napari_yoru_explain.studies.checking import check_run as check_run
     from napari_yoru_explain.studies.mistakes import find_mistakes as find_mistakes
     from napari_yoru_explain.studies.regions import measure_regions as measure_regions
+    from napari_yoru_explain.studies.scene.steps import scene_test as scene_test
 
 _HOMES = {
     "Detection": "core.detections",
@@ -51,6 +52,7 @@ _HOMES = {
     "open_run": "store.reading",
     "open_stack": "store.stacks",
     "read_detections": "sources.yoru_csv",
+    "scene_test": "studies.scene.steps",
 }
 __all__ = list(_HOMES)
 

@@ -8,7 +8,7 @@ import os
 import sys
 import traceback
 
-from napari_yoru_explain.cli import commands, studies  # noqa: F401  (they add the commands)
+from napari_yoru_explain.cli import commands, scene, studies  # noqa: F401  (they add commands)
 from napari_yoru_explain.cli.arguments import app, expand_wildcards
 from napari_yoru_explain.core.errors import ErrorCode, as_explain_error
 

@@ -18,6 +18,7 @@ _PANELS = {
     "Filter": "Which detections",
     "CheckOptions": "Check",
     "RegionOptions": "Regions",
+    "SceneOptions": "Scene test",
     "Installation": "YORU",
 }
 

@@ -10,6 +10,8 @@ SAME_ANIMAL_IOU = 0.5
 """Two boxes on one frame that lie on one animal: two classes, two models, or a label."""
 NEXT_FRAME_IOU = 0.3
 """One animal on two neighbouring frames."""
+PART_OF_ANIMAL = 0.9
+"""The share of a box that lies in a box of another class, if it marks a part of that animal."""
 
 
 def same_detection(wanted: Detection, detections: Sequence[Detection]) -> Detection | None:
@@ -29,6 +31,36 @@ def same_animal(wanted: Detection, detections: Sequence[Detection]) -> Detection
     return _best_overlap(wanted, of_its_class, SAME_ANIMAL_IOU) or _best_overlap(
         wanted, detections, SAME_ANIMAL_IOU
     )
+
+
+def strongest_on(
+    animal: Detection, detections: Sequence[Detection], neighbours: Sequence[Detection] = ()
+) -> Detection | None:
+    """The most confident of the boxes that lie on this animal, and not rather on a neighbour."""
+    on_it = [
+        one
+        for one in detections
+        if (overlap := animal.iou(one)) >= SAME_ANIMAL_IOU
+        and all(overlap >= other.iou(one) for other in neighbours)
+    ]
+    return max(on_it, key=lambda one: one.confidence, default=None)
+
+
+def distinct_animals(detections: Sequence[Detection]) -> list[Detection]:
+    """One box for each animal: its strongest, and not one that marks a part of a pair."""
+    kept: list[Detection] = []
+    for one in sorted(detections, key=lambda one: 0 if one.is_sought else -one.confidence):
+        if one.size > 0 and _best_overlap(one, kept, SAME_ANIMAL_IOU) is None:
+            kept.append(one)
+    return [one for one in kept if not any(_is_part(one, other) for other in kept)]
+
+
+def _is_part(part: Detection, whole: Detection) -> bool:
+    if part.class_id == whole.class_id or part.size >= whole.size:
+        return False
+    overlap = part.iou(whole)
+    shared = overlap * (part.size**2 + whole.size**2) / (1 + overlap)
+    return shared >= PART_OF_ANIMAL * part.size**2
 
 
 def _best_overlap(wanted: Detection, others: Sequence[Detection], least: float) -> Detection | None:

@@ -24,6 +24,9 @@ from napari_yoru_explain.core.same_animal import SAME_ANIMAL_IOU
 from napari_yoru_explain.core.vocabulary import METHODS, IdentityMode, MethodName, ScoreType
 
 MAX_REGIONS = 256
+_ARENA_PICTURE = (
+    "A picture of the empty arena, from the same camera. Default: a video's median, or inpainting."
+)
 
 
 def _height_and_width(value: Any) -> Any:
@@ -347,6 +350,26 @@ class RegionOptions(Options):
     places: int = setting(
         50, "Random places", "Shifted copies that each region is compared with.", ge=1, le=10_000
     )
+
+
+class SceneOptions(Options):
+    """How the scene test samples."""
+
+    animals: int = setting(
+        30, "Animals", "Detections to move, shared evenly between the classes.", ge=1, le=1000
+    )
+    hosts: int = setting(
+        3, "Hosts", "Like hosts, and as many unlike ones, for each animal and test.", ge=1, le=50
+    )
+    search: int = setting(
+        90,
+        "Frames to search",
+        "Frames on which animals are sought, spread over the sources. Raise it for a rare class.",
+        ge=1,
+        le=1_000_000,
+    )
+    seed: int = setting(0, "Seed", "Seed of the frames, animals and hosts.", ge=0, lt=2**31)
+    arena_picture: Path | None = setting(None, "Arena picture", _ARENA_PICTURE)
 
 
 def class_number(wanted: str | None, names: Mapping[int, str]) -> int | None:

@@ -1,4 +1,4 @@
-"""NPZ and JSON, as the files of a run hold them."""
+"""NPZ, PNG and JSON, as the files of a run hold them."""
 
 import io
 import json
@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_yoru_explain.core.errors import bad_data, reading
+from napari_yoru_explain.core.frames import Frame
 
 MAX_ARRAY_BYTES = 2**31
 DAMAGED_NPZ = (
@@ -48,6 +49,12 @@ def npz_bytes(arrays: Mapping[str, Any]) -> bytes:
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, np.asarray(values), allow_pickle=False)
     return buffer.getvalue()
+
+
+def png_bytes(frame: Frame) -> bytes:
+    from napari_yoru_explain.core.opencv import cv2
+
+    return cv2.imencode(".png", frame)[1].tobytes()
 
 
 def json_text(content: Any, indent: int | None = None) -> str:

@@ -1,0 +1,60 @@
+"""Make the empty arena of a source."""
+
+from collections.abc import Generator, Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from napari_yoru_explain.core.errors import ErrorCode, ExplainError
+from napari_yoru_explain.core.frames import Flip
+from napari_yoru_explain.core.progress import Progress, part_of
+from napari_yoru_explain.detectors.base import Detector
+from napari_yoru_explain.methods.arena import INPAINTED, MEDIAN_FRAMES, Arena, Seen, median_arena
+from napari_yoru_explain.sources.frames import Frames
+from napari_yoru_explain.sources.pictures import pictures_in
+
+
+def given_arena(file: Path, flip: Flip) -> Arena:
+    """The picture is as the camera gave it, so it is flipped as the frames are."""
+    return Arena("given", np.ascontiguousarray(flip.picture(pictures_in(file)[0].pixels())))
+
+
+def is_recording(frames: Frames) -> bool:
+    """Whether the frames may come from one camera. A folder's images often do not."""
+    return frames.kind != "images"
+
+
+def evenly(count: int, wanted: int) -> list[int]:
+    """At most `wanted` of so many numbers, from the first to the last."""
+    return np.linspace(0, count - 1, min(count, wanted)).round().astype(int).tolist()  # type: ignore[no-any-return]
+
+
+def detected(
+    detector: Detector, frames: Frames, numbers: Iterable[int]
+) -> Iterator[tuple[int, Seen | ExplainError]]:
+    """Each of these frames with its detections, or with the reason why it cannot be read."""
+    for index in numbers:
+        try:
+            frame = frames[index]
+        except ExplainError as error:
+            if error.code is not ErrorCode.MISSING_DATA:
+                raise
+            yield index, error
+        else:
+            yield index, Seen(frame, detector.detect(frame))
+
+
+def arena_steps(
+    detector: Detector, frames: Frames, picture: Path | None = None
+) -> Generator[Progress, None, Arena]:
+    """The given picture, or else a video's median, or else inpainting."""
+    if picture is not None:
+        return given_arena(picture, frames.flip)
+    if not is_recording(frames) or len(frames) == 1:
+        return INPAINTED
+    numbers, samples = evenly(len(frames), MEDIAN_FRAMES), []
+    for done, (_, seen) in enumerate(detected(detector, frames, numbers)):
+        yield Progress("empty arena", done / len(numbers) / 2)
+        if isinstance(seen, Seen):
+            samples.append(seen)
+    return (yield from part_of(median_arena(samples), "empty arena", 1, 2))

@@ -1,0 +1,64 @@
+"""Write the scene test's folder."""
+
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from secrets import token_hex
+
+from napari_yoru_explain.core.files import complete_file, sha256
+from napari_yoru_explain.export.figures import figure_bytes
+from napari_yoru_explain.sources.frames import Frames
+from napari_yoru_explain.sources.opening import runs_folder
+from napari_yoru_explain.store.arrays import json_text, png_bytes
+from napari_yoru_explain.store.paths import refuse_occupied
+from napari_yoru_explain.studies.saving import write_rows
+from napari_yoru_explain.studies.scene.result import SceneResult
+from napari_yoru_explain.studies.scene.rows import AnimalRow, PartRow, SummaryRow, TrialRow
+from napari_yoru_explain.studies.scene.sampling import source_id
+from napari_yoru_explain.studies.scene.sheet import scene_sheet
+
+SHEET = "scene.png"
+_OF_THE_MANIFEST = {
+    "schema_version",
+    "program",
+    "created",
+    "software",
+    "hardware",
+    "model",
+    "inputs",
+}
+
+
+def default_folder(frames: Frames) -> Path:
+    return runs_folder(frames) / f"{datetime.now():%Y%m%d-%H%M%S}_scene_{token_hex(3)}"
+
+
+def save_scene(result: SceneResult, folder: Path) -> SceneResult:
+    """The folder must be new or empty. Its summary is written last."""
+    given = result.options.arena_picture
+    record = {
+        "kind": "yoru-explain-scene-test",
+        **result.header.manifest.model_dump(include=_OF_THE_MANIFEST),
+        "options": result.options.model_dump(mode="json"),
+        "arena_picture_sha256": given and sha256(given),
+        "findings": result.findings,
+        "notes": result.notes,
+    }
+    files = {
+        SHEET: figure_bytes(scene_sheet(result), dpi=110),
+        "scene.txt": f"{result.text}\n".encode(errors="backslashreplace"),
+        "scene.json": json_text(record, indent=1).encode(errors="backslashreplace"),
+    }
+    for source, arena in result.survey.arenas.items():
+        if arena.picture is not None:
+            files[f"arenas/{source_id(source)}.png"] = png_bytes(arena.picture)
+    refuse_occupied(folder)
+    for name, content in files.items():
+        with complete_file(folder / name) as draft:
+            draft.write_bytes(content)
+    if result.arena_map is not None:
+        write_rows(folder, "scene_map.csv", PartRow, result.arena_map.rows)
+    write_rows(folder, "scene_animals.csv", AnimalRow, [one.row for one in result.animals])
+    write_rows(folder, "scene.csv", TrialRow, result.rows)
+    write_rows(folder, "scene_summary.csv", SummaryRow, result.summary)
+    return replace(result, folder=folder.absolute())
