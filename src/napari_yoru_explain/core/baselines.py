@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_yoru_explain.core.boxes import Rect
+from napari_yoru_explain.core.errors import bad_data
 from napari_yoru_explain.core.frames import Frame
 
 if TYPE_CHECKING:
@@ -25,6 +26,8 @@ class Baseline(NamedTuple):
     """The one setting that it reads, if any."""
     symbol: str = ""
     """What stands before that setting's value in a caption."""
+    from_arena: bool = False
+    """Whether `fill` is given the empty arena in place of the frame."""
 
 
 def _constant(frame: Frame, settings: "Settings") -> Fill:
@@ -58,12 +61,17 @@ def _noise(frame: Frame, settings: "Settings") -> Fill:
     return fill
 
 
+def _same_place(arena: Frame, settings: "Settings") -> Fill:
+    return lambda rect, patch_id, mask=None: arena[rect.slices]
+
+
 BASELINES = {
     "constant": Baseline(_constant, "one colour", "color"),
     "image_mean": Baseline(_image_mean, "the frame's mean colour"),
     "patch_mean": Baseline(_patch_mean, "its own mean colour"),
     "blur": Baseline(_blur, "the blurred frame", "sigma", "σ"),
     "noise": Baseline(_noise, "random colours", "seed", "seed"),
+    "arena": Baseline(_same_place, "the empty arena", from_arena=True),
 }
 
 FILLS: dict[str, dict[str, str]] = {
@@ -77,8 +85,13 @@ FILLS: dict[str, dict[str, str]] = {
 """The baselines that are tried, in this order, when another than the user's is needed."""
 
 
-def baseline(frame: Frame, settings: "Settings") -> Fill:
-    return BASELINES[settings.baseline].fill(frame, settings)
+def baseline(frame: Frame, settings: "Settings", arena: Frame | None = None) -> Fill:
+    kind = BASELINES[settings.baseline]
+    if not kind.from_arena:
+        return kind.fill(frame, settings)
+    if arena is None:
+        raise bad_data("The baseline arena needs the picture of the empty arena, and has none.")
+    return kind.fill(arena, settings)
 
 
 def _mean_colour(pixels: Frame, mask: Any = None) -> NDArray[np.uint8]:

@@ -59,6 +59,7 @@ _PATCH_SETTINGS = (
     "color",
     "sigma",
     "seed",
+    "arena_picture",
     "identity_mode",
     "iou_threshold",
     "include_ambiguous",
@@ -92,6 +93,7 @@ DEFINITIONS = {
     "handed_over_fraction": "The share of the counted patches over the pixel that are hand-overs.",
     "lost_fraction": "The share of the patches over the pixel that are not counted; NaN where "
     "no patch lies.",
+    "silhouette": "The pixels of the animal itself, found by their difference from the floor.",
     "cam_feature": "Activations times the score's gradient, summed over the channels. Grad-CAM "
     "takes each channel's mean gradient, ODAM each cell's own.",
     "cam": "The positive part of cam_feature, enlarged to the frame.",

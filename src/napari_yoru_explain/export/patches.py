@@ -58,7 +58,7 @@ def patch_picture(
         return None
     (number, rect), frame = found, source.frame_of(event)
     outcome, box = outcome_of(event, number), event.detection.box
-    frame[rect.slices] = baseline(frame, settings)(rect, number)
+    frame[rect.slices] = baseline(frame, settings, event.arena_picture())(rect, number)
     around = Box(*np.fmin(box[:2], rect[:2]), *np.fmax(box[2:], rect[2:]))
     view = around.scaled(1.2).pixels(shape_of(frame))
     gain = side / max(view.shape)

@@ -63,7 +63,7 @@ def _patches(event: Event, settings: Settings) -> tuple[str, str]:
 def notes(event: Event) -> list[str]:
     """The sentences that must go wherever the event's map or numbers go."""
     row = event.row
-    found = [row.candidate_reason, row.message]
+    found = [row.candidate_reason, row.message, row.arena_note]
     if row.noop_delta and "noop" not in (row.message or ""):
         found.append(f"The noop control failed: its Δ is {row.noop_delta:.3g}, not 0.")
     if event.ok and event.delta_kind == "candidate" and not event.is_miss:
@@ -114,7 +114,12 @@ def _effect_lines(event: Event, kind: DeltaKind) -> dict[str, str]:
     if event.is_miss or (least is not None and -least > (largest or 0)):
         lines["Largest rise"] = change(least, -1)
     inside, outside = (number(mean, ".2g") for mean in means)
-    return lines | {"Mean Δ": f"{inside} in the box, {outside} outside"}
+    lines["Mean Δ"] = f"{inside} in the box, {outside} outside"
+    if row.silhouette_px is not None:
+        name = "reported_delta" if kind == "reported" else "delta"
+        on, off = (number(row[f"{side}_animal_mean_{name}"], ".2g") for side in ("on", "off"))
+        lines["Mean Δ"] = f"{on} on the animal, {off} off it; {lines['Mean Δ']}"
+    return lines
 
 
 def _patch_lines(event: Event) -> dict[str, str]:

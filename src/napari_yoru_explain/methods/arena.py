@@ -1,16 +1,17 @@
 """The empty arena: what the camera would see with no animal in it."""
 
 from collections.abc import Generator, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from napari_yoru_explain.core.boxes import Box, Rect, Shape
 from napari_yoru_explain.core.detections import Detection
-from napari_yoru_explain.core.errors import bad_data
-from napari_yoru_explain.core.frames import Frame, frame_sha1, shape_of
+from napari_yoru_explain.core.errors import bad_setting
+from napari_yoru_explain.core.frames import Flip, Frame, as_frame, frame_sha1, shape_of
 from napari_yoru_explain.core.opencv import cv2
 from napari_yoru_explain.core.progress import Progress
 from napari_yoru_explain.methods.inpainting import (
@@ -21,6 +22,7 @@ from napari_yoru_explain.methods.inpainting import (
     inpainted,
     smooth_fill,
 )
+from napari_yoru_explain.sources.pictures import pictures_in
 
 ArenaKind = Literal["median", "median_relit", "inpainted", "given"]
 ARENA_WORDS: dict[ArenaKind, str] = {
@@ -57,6 +59,8 @@ class Arena:
     """None if each frame has to be inpainted by itself."""
     remark: str = ""
     """What was noticed about the camera, the light or the picture."""
+    file: Path | None = None
+    """Where a given picture came from."""
 
     @property
     def text(self) -> str:
@@ -67,17 +71,24 @@ class Arena:
         """It is equal for two arenas that fill every frame alike."""
         return self.kind if self.picture is None else f"{self.kind} {frame_sha1(self.picture)}"
 
+    def check_fits(self, shape: Shape) -> None:
+        if self.picture is not None and shape_of(self.picture) != shape:
+            own, theirs = (
+                f"{width} × {height}" for height, width in (shape_of(self.picture), shape)
+            )
+            raise bad_setting(
+                f"{self.file or 'The arena'} has {own} pixels, and the frame has {theirs}."
+            )
+
     def for_frame(self, frame: Frame, detections: Sequence[Detection]) -> "Arena":
         """The arena in this frame's light. It has no picture if the median does not fit it."""
         if self.picture is None:
             return self
-        if self.kind == "given" and self.picture.shape != frame.shape:
-            sizes = [" × ".join(map(str, shape_of(one)[::-1])) for one in (self.picture, frame)]
-            raise bad_data(f"The arena's picture has {sizes[0]} pixels, and the frame {sizes[1]}.")
+        self.check_fits(shape_of(frame))
         fit = _Fit.of(self.picture, Seen(frame, detections))
         if self.kind == "given":
             differs = "It does not match this frame: the camera, the floor or the light differs."
-            return Arena("given", self.picture, differs) if fit.moved or fit.relit else self
+            return replace(self, remark=differs) if fit.moved or fit.relit else self
         if fit.moved:
             return Arena("inpainted", None, "The camera has moved, or the arena has changed.")
         if not fit.relit:
@@ -87,6 +98,12 @@ class Arena:
 
 
 INPAINTED = Arena("inpainted")
+
+
+def given_arena(file: Path, flip: Flip | None = None) -> Arena:
+    """The picture is as the camera gave it, so it is flipped as the frames are."""
+    picture = pictures_in(file)[0].pixels()
+    return Arena("given", as_frame((flip or Flip()).picture(picture)), file=file)
 
 
 def with_margin(animal: Detection, shape: Shape) -> Rect:
@@ -104,6 +121,8 @@ def covered_by(animals: Iterable[Detection], shape: Shape) -> Mask:
 
 def median_arena(samples: Sequence[Seen]) -> Generator[Progress, None, Arena]:
     """The arena of a video, from frames that are spread over it."""
+    if len({one.frame.shape for one in samples}) > 1:
+        return INPAINTED
     if len(samples) < FEWEST_MEDIAN_FRAMES:
         return Arena("inpainted", None, "There are too few frames for a median.")
     samples = _with_missed(samples)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_yoru_explain.core.baselines import FILLS, baseline
+from napari_yoru_explain.core.baselines import FILLS
 from napari_yoru_explain.core.boxes import inside_mask
 from napari_yoru_explain.core.frames import Frame
 from napari_yoru_explain.core.outcomes import Status, is_counted
@@ -36,7 +36,7 @@ def hide_box(detector: Detector, frame: Frame, subject: Subject, settings: Setti
     mask = np.ones(rect.shape, bool)
     if detection.obb is not None and (rotated := inside_mask(detection.obb, rect)).any():
         mask = rotated
-    filled = baseline(frame, settings)(rect, 0, mask)
+    filled = subject.fill(frame, settings)(rect, 0, mask)
     edits = Edits.single(rect, np.where(mask[..., None], filled, frame[rect.slices]))
     # Re-detection is asked about a miss too, since a fill can make the class appear.
     work = evaluate(detector, frame, replace(target, is_reported=True), edits, settings)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_yoru_explain.core.baselines import baseline
 from napari_yoru_explain.core.boxes import Floats, Rect
 from napari_yoru_explain.core.frames import Frame
 from napari_yoru_explain.core.progress import Progress
@@ -60,7 +59,7 @@ def curves(
     tiling = Tiling.of(subject.detection, subject.frame_shape, settings)
     region = tiling.region
     cells, shown = _cells(region, tiling.stride), frame[region.slices]
-    hidden, fill = frame.copy(), baseline(frame, settings)
+    hidden, fill = frame.copy(), subject.fill(frame)
     cell_of = np.zeros(subject.frame_shape, np.int32)
     for number, cell in enumerate(cells):
         hidden[cell.slices], cell_of[cell.slices] = fill(cell, number), number

@@ -30,7 +30,7 @@ from napari_yoru_explain.methods.silhouettes import (
 )
 
 _HOLE_MARGIN = 0.15  # of the animal's size, around its silhouette: thin legs and shadow
-_OPAQUE = 0.8  # of the silhouette's median contrast; what is fainter lets the floor through
+_OPAQUE = 0.8  # of the body's contrast; what is fainter lets the floor through
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +105,14 @@ class Scene:
         overlaps = [detection.iou(animal) for animal in self.animals]
         return self.cutouts[int(np.argmax(overlaps))] if any(overlaps) else None
 
+    def silhouette_of(self, detection: Detection) -> Mask | None:
+        """The pixels of that animal which lie in this box or near it."""
+        if (cutout := self.cutout_of(detection)) is None:
+            return None
+        mask = np.zeros(shape_of(self.floor), bool)
+        mask[cutout.rect.slices] = cutout.mask
+        return mask & covered_by([detection], shape_of(mask))
+
     def others(self, animal: Cutout) -> list[Cutout]:
         return [one for one in self.cutouts if one is not None and one is not animal]
 
@@ -139,7 +147,7 @@ def _cut_out(
 
     pixels, mask = frame[rect.slices].astype(np.float32), labels[rect.slices] == number
     strength = strength_of(pixels - floor)
-    contrast = max(float(np.median(strength[mask])), 1.0)
+    contrast = max(float(np.quantile(strength[mask], 0.75)), 1.0)
     body = mask & (strength >= _OPAQUE * contrast)
     opacity = np.where(without_gaps(body), 1, np.minimum(strength / (_OPAQUE * contrast), 1))
     on_no_other = mask | (labels[rect.slices] == 0)

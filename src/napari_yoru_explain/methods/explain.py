@@ -1,12 +1,12 @@
 """Explain one detection by the method that the settings name."""
 
 from collections.abc import Generator, Mapping
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from numpy.typing import ArrayLike
 
 from napari_yoru_explain.core.detections import Detection
-from napari_yoru_explain.core.errors import explained_errors
+from napari_yoru_explain.core.errors import bad_setting, explained_errors
 from napari_yoru_explain.core.frames import Frame, as_frame
 from napari_yoru_explain.core.progress import Progress, finish
 from napari_yoru_explain.core.settings import (
@@ -24,27 +24,49 @@ from napari_yoru_explain.methods.regions import RegionEffect, region_steps
 from napari_yoru_explain.methods.subject import Subject
 from napari_yoru_explain.methods.validity import MapToCheck, Validity, check_steps
 
+if TYPE_CHECKING:
+    from napari_yoru_explain.methods.arena import Arena
+
 Explanation = OcclusionMap | GradientMap
 _CHECK, _REGIONS = CheckOptions(), RegionOptions()
 
 
 def explain_steps(
-    detector: Detector, frame: Frame, detection: Detection | int, settings: AnySettings = None
+    detector: Detector,
+    frame: Frame,
+    detection: Detection | int,
+    settings: AnySettings = None,
+    arena: "Arena | None" = None,
 ) -> Generator[Progress, None, Explanation]:
     """Yield progress and return the explanation. Every failure is an `ExplainError`."""
     with explained_errors():
         frame = as_frame(frame)
-        subject = Subject.find(detector, frame, detection, as_settings(settings))
+        subject = Subject.find(detector, frame, detection, as_settings(settings), arena)
         if subject.settings.hides_patches:
             return (yield from occlude(detector, frame, subject))
         return gradient_map(detector, frame, subject)
 
 
 def occlusion(
-    detector: Detector, frame: Frame, detection: Detection | int, settings: AnySettings = None
+    detector: Detector,
+    frame: Frame,
+    detection: Detection | int,
+    settings: AnySettings = None,
+    *,
+    arena: Frame | None = None,
 ) -> OcclusionMap:
-    """The occlusion map of a detection (or of its number in the detector's order) on a frame."""
-    return cast(OcclusionMap, _explain("occlusion", detector, frame, detection, settings))
+    """The occlusion map of a detection (or of its number in the detector's order) on a frame.
+
+    `arena` is a B,G,R picture for the baseline of that name, which otherwise inpaints the frame.
+    """
+    settings, given = as_settings(settings).but(method="occlusion"), None
+    if arena is not None:
+        from napari_yoru_explain.methods.arena import Arena
+
+        if not settings.needs_arena:
+            raise bad_setting('A picture of the arena goes only with baseline="arena".')
+        given = Arena("given", as_frame(arena))
+    return cast(OcclusionMap, finish(explain_steps(detector, frame, detection, settings, given)))
 
 
 def gradcam(

@@ -92,15 +92,16 @@ def _borrowed(grain: Picture, known: Mask, side: int) -> Picture:
     padding = (0, rows * side - height), (0, columns * side - width)
     tiles = np.pad(grain, (*padding, (0, 0))).reshape(rows, side, columns, side, -1).swapaxes(1, 2)
     is_whole = np.pad(known, padding).reshape(rows, side, columns, side).all((1, 3))
-    givers, takers = np.argwhere(is_whole), np.argwhere(~is_whole)
-    if not len(givers):
+    if not is_whole.any():
         return np.zeros_like(grain)
+    roughness = np.abs(tiles).mean((2, 3, 4))
+    is_plain = is_whole & (roughness <= 1.5 * np.median(roughness[is_whole]))
+    givers, takers = np.argwhere(is_plain), np.argwhere(~is_whole)
     count = min(_TILES_COMPARED, len(givers))
     nearest = KDTree(givers).query(takers, np.arange(1, count + 1))[1]
-    roughness = np.abs(tiles[is_whole]).mean((1, 2, 3))
-    ranks = np.random.default_rng(0).integers(count // 4, 2 * count // 3 + 1, len(takers))
-    order = np.take_along_axis(nearest, roughness[nearest].argsort(1, kind="stable"), 1)
-    tiles[~is_whole] = tiles[is_whole][order[np.arange(len(takers)), ranks]]
+    ranks = np.random.default_rng(0).integers(count // 4, 3 * count // 4 + 1, len(takers))
+    order = np.take_along_axis(nearest, roughness[is_plain][nearest].argsort(1, kind="stable"), 1)
+    tiles[~is_whole] = tiles[is_plain][order[np.arange(len(takers)), ranks]]
     return np.asarray(
         tiles.swapaxes(1, 2).reshape(rows * side, columns * side, -1)[:height, :width]
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from napari_yoru_explain.core.baselines import baseline, pixel_change
+from napari_yoru_explain.core.baselines import pixel_change
 from napari_yoru_explain.core.boxes import Rect
 from napari_yoru_explain.core.errors import ErrorCode, ExplainError
 from napari_yoru_explain.core.frames import Frame
@@ -58,7 +58,7 @@ def occlude(
     patches = _patches(frame, subject, result.tiling)
     count = len(patches.rects)
 
-    shown, hidden = frame[region.slices], baseline(frame, settings)(region, count)
+    shown, hidden = frame[region.slices], subject.fill(frame)(region, count)
     whole_region = Edits(np.array([region, region], np.int32), [shown, hidden].__getitem__)
     work = evaluate(
         detector, frame, subject.target, whole_region, settings, nms=not settings.skip_nms
@@ -79,7 +79,7 @@ def occlude(
 
 
 def _patches(frame: Frame, subject: Subject, tiling: Tiling) -> Edits:
-    fill = baseline(frame, subject.settings)
+    fill = subject.fill(frame)
     return Edits(tiling.rects, lambda index: fill(Rect(*tiling.rects[index].tolist()), index))
 
 

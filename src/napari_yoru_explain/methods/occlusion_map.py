@@ -164,6 +164,7 @@ class OcclusionMap:
             "patch_pixel_change": self.pixel_change[:-1].astype(np.float32),
             "patch_size_px": np.array(self.tiling.patch_size, np.int32),
             "stride_px": np.array(self.tiling.stride, np.int32),
+            "silhouette": self.subject.silhouette,
             "roi": np.array(self.tiling.region, np.int32),
         }
         return {name: values for name, values in arrays.items() if values is not None}
@@ -186,6 +187,7 @@ class OcclusionMap:
             **self._effect_columns(),
             **self._reported_columns(),
             **self._control_columns(),
+            **self._arena_columns(),
             "n_perturbations": len(status),
             "n_counted": int(self.patch_counted.sum()),
             **{f"n_{one.word}": int((status == one).sum()) for one in STATUSES},
@@ -231,6 +233,22 @@ class OcclusionMap:
         defined = np.isfinite(values)
         limit = float(np.abs(values[defined]).max()) if defined.any() else None
         return _mean(values[defined & inside]), _mean(values[defined & ~inside]), limit
+
+    def _arena_columns(self) -> dict[str, Any]:
+        arena, silhouette = self.subject.arena, self.subject.silhouette
+        if arena is None:
+            return {}
+        note = f"{arena.text} This baseline says nothing about the floor."
+        columns: dict[str, Any] = {"arena_kind": arena.kind, "arena_note": note}
+        if silhouette is not None:
+            on_animal, maps = silhouette[self.tiling.area.slices], {"delta": self._mean_delta}
+            if self.delta_kind == "reported":
+                maps["reported_delta"] = self._mean_reported_delta
+            columns["silhouette_px"] = int(silhouette.sum())
+            for name, values in maps.items():
+                columns[f"on_animal_mean_{name}"] = _mean(values[np.isfinite(values) & on_animal])
+                columns[f"off_animal_mean_{name}"] = _mean(values[np.isfinite(values) & ~on_animal])
+        return columns
 
     def _control_columns(self) -> dict[str, Any]:
         _, full, box_hidden, other = self.controls

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_yoru_explain.core.baselines import baseline
 from napari_yoru_explain.core.boxes import Floats, Rect
 from napari_yoru_explain.core.errors import bad_data
 from napari_yoru_explain.core.frames import Frame
@@ -109,7 +108,7 @@ def _copies(frame: Frame, subject: Subject, mask: Mask, places: int) -> Edits:
     y, x = (np.flatnonzero(mask.any(axis)) for axis in (1, 0))
     own = Rect(int(x[0]), int(y[0]), int(x[-1]) + 1, int(y[-1]) + 1)
     rects = np.vstack([own, _random_places(own, subject, places)]).astype(np.int32)
-    shape, fill = mask[own.slices], baseline(frame, subject.settings)
+    shape, fill = mask[own.slices], subject.fill(frame)
 
     def pixels(index: int) -> Frame:
         rect = Rect(*rects[index].tolist())

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_yoru_explain.core.baselines import baseline
 from napari_yoru_explain.core.boxes import Floats, Rect
 from napari_yoru_explain.core.frames import Frame
 from napari_yoru_explain.core.outcomes import Outcome, is_counted
@@ -41,5 +40,5 @@ def score_edits(
 
 def probe(detector: Detector, frame: Frame, subject: Subject, rect: Rect) -> Outcome:
     """What becomes of the target when one rectangle is hidden."""
-    edits = Edits.single(rect, baseline(frame, subject.settings)(rect, 0))
+    edits = Edits.single(rect, subject.fill(frame)(rect, 0))
     return finish(score_edits(detector, frame, subject, edits)).evaluation.outcome(0)

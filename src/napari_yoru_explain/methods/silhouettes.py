@@ -27,6 +27,7 @@ Labels = NDArray[np.int32]
 
 _FAINTEST = 5.0  # grey levels
 _NOISE_FACTOR = 3.0  # times the floor's median difference
+_CORE = 0.7  # of the body's highest contrast; what is fainter needs an outline
 _SMALLEST_PART = 0.15  # of the largest, for a part that does not touch it
 
 
@@ -72,12 +73,13 @@ def floor_in(window: Rect, frame: Frame, arena: Frame | None, free: Mask, size: 
     """What lies behind an animal of this size, judged by the window's `free` pixels."""
     if arena is not None:
         return arena[window.slices].astype(np.float32)
-    if not free.any():
-        free = np.pad(
-            np.zeros(np.maximum(np.subtract(free.shape, 2), 0), bool), 1, constant_values=1
-        )
-        free = free[: window.shape[0], : window.shape[1]]
-    return smooth_fill(frame[window.slices], free, softness=max(round(np.log2(size / 16 + 1)), 1))
+    if not free.any():  # the box fills the frame, whose edge is then the best guess
+        free = ~ndimage.binary_erosion(~free)
+    pixels, softness = frame[window.slices], max(round(np.log2(size / 16 + 1)), 1)
+    # A glint or a speck beside the box would be continued into it.
+    unusual = strength_of(pixels - smooth_fill(pixels, free, softness + 1))
+    usual = free & (unusual <= _NOISE_FACTOR * np.median(unusual[free]) + 1)
+    return smooth_fill(pixels, usual, softness)
 
 
 def _animal_in(difference: Picture, free: Mask, animal: Detection, window: Rect) -> Mask:
@@ -104,19 +106,20 @@ def _animal_in(difference: Picture, free: Mask, animal: Detection, window: Rect)
     unlike = (strength >= clear) & ~alike
     unlike &= ~_touching(unlike, ~reach)
     body = body & (alike | unlike) if (body & (alike | unlike)).any() else body
-    outlined = _outlined(strength, (strength >= faint) & alike & reach, strong, free, animal.size)
-    mask = _touching(outlined | unlike | body, body)
+    core = body & (strength >= _CORE * np.quantile(strength[body], 0.9))
+    outlined = _outlined(strength, (strength >= faint) & alike & reach, core, free, animal.size)
+    mask = _touching(outlined | unlike | core, body)
     gaps = without_gaps(mask) & ~mask
     return np.asarray(mask | _small_parts(gaps, 0.1 * mask.sum()))
 
 
-def _outlined(strength: Picture, faint: Mask, strong: Mask, free: Mask, size: float) -> Mask:
+def _outlined(strength: Picture, faint: Mask, core: Mask, free: Mask, size: float) -> Mask:
     """The faint pixels that have an edge around them, as a wing has and a shadow has not."""
     slope = np.hypot(ndimage.sobel(strength, 0), ndimage.sobel(strength, 1))
     is_edge = slope > (_NOISE_FACTOR * np.median(slope[free]) if free.any() else 0)
     radius = max(size / 50, 1)
-    closed = ~grown(~without_gaps(grown(faint & (is_edge | strong), radius)), radius)
-    return faint & (closed | strong)
+    closed = ~grown(~without_gaps(grown(faint & (is_edge | core), radius)), radius)
+    return faint & (closed | core)
 
 
 def _main_parts(mask: Mask) -> Mask:

@@ -2,8 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_yoru_explain.core.baselines import Fill, baseline
 from napari_yoru_explain.core.boxes import Shape
 from napari_yoru_explain.core.detections import Detection
 from napari_yoru_explain.core.errors import ErrorCode, ExplainError, bad_setting
@@ -14,8 +18,11 @@ from napari_yoru_explain.detectors.base import Detector, Prediction
 from napari_yoru_explain.engines.following import Target, match, reproduce
 from napari_yoru_explain.methods.candidates import Candidate, best_candidate, in_classes_of
 
+if TYPE_CHECKING:
+    from napari_yoru_explain.methods.arena import Arena
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Subject:
     asked: Detection
     target: Target
@@ -25,12 +32,25 @@ class Subject:
     """Its place among the frame's detections. None for a candidate that is not reported."""
     candidate: Candidate | None = None
     """What was found for a label or a drawn box."""
+    arena: "Arena | None" = None
+    """This frame's empty arena, if the baseline needs it."""
+    silhouette: NDArray[np.bool_] | None = None
+    """The animal's pixels in the frame. They are sought only together with the arena."""
 
     @classmethod
     def find(
-        cls, detector: Detector, frame: Frame, asked: Detection | int, settings: Settings
+        cls,
+        detector: Detector,
+        frame: Frame,
+        asked: Detection | int,
+        settings: Settings,
+        arena: "Arena | None" = None,
     ) -> "Subject":
-        """`asked` is a detection, its place in the detector's order, or a box that is sought."""
+        """`asked` is a detection, its place in the detector's order, or a box that is sought.
+
+        `arena` is that of the frame's source. Without it, the settings' picture is taken, or the
+        frame is inpainted.
+        """
         settings = detector.complete_settings(settings)
         (prediction,) = detector.predict([frame])
         detections = prediction.detections
@@ -54,7 +74,25 @@ class Subject:
             is_reported=place is not None,
             n_detections=len(detections),
         )
-        return cls(asked, target, settings, shape_of(frame), place, candidate)
+        subject = cls(asked, target, settings, shape_of(frame), place, candidate)
+        return subject._with_arena(frame, detections, arena) if settings.needs_arena else subject
+
+    def _with_arena(
+        self, frame: Frame, detections: list[Detection], arena: "Arena | None"
+    ) -> "Subject":
+        # Imported only here, because scikit-image and scipy would delay every other map.
+        from napari_yoru_explain.methods.arena import INPAINTED, given_arena
+        from napari_yoru_explain.methods.cutouts import Scene
+
+        if arena is None:
+            picture = self.settings.arena_picture
+            arena = INPAINTED if picture is None else given_arena(picture)
+        scene = Scene.of(frame, [*detections, self.asked], arena)
+        return replace(self, arena=scene.empty_arena, silhouette=scene.silhouette_of(self.asked))
+
+    def fill(self, frame: Frame, settings: Settings | None = None) -> Fill:
+        """The baseline of its own settings, or of these."""
+        return baseline(frame, settings or self.settings, self.arena and self.arena.picture)
 
     @property
     def original_score(self) -> float:

@@ -203,9 +203,10 @@ class _Watched(Detector):
 def answer_to(detector: Detector, transplant: Transplant) -> Answer:
     """Run the detector on the transplant, and read the strongest box on the animal."""
     picture, animal, watched = transplant.picture(), transplant.animal.detection, _Watched(detector)
-    edits = Edits.single(Rect(0, 0, *shape_of(picture)[::-1]), picture)
+    rect = transplant.animal.rect
     target = Target(animal, "confidence", False, SAME_ANIMAL_IOU, animal.class_id)
-    evaluation = finish(evaluate(watched, transplant.floor, target, edits, _REDETECT))
+    as_it_is = Edits.single(rect, picture[rect.slices])
+    evaluation = finish(evaluate(watched, picture, target, as_it_is, _REDETECT))
     if evaluation.outcome(0).status in (Status.NON_FINITE, Status.ERROR):
         return Answer("failed", message=" ".join(evaluation.notes) or "The score is not finite.")
     found = strongest_on(animal, watched.reported, [one.detection for one in transplant.neighbours])

@@ -1,22 +1,24 @@
 """Make the empty arena of a source."""
 
 from collections.abc import Generator, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from napari_yoru_explain.core.errors import ErrorCode, ExplainError
-from napari_yoru_explain.core.frames import Flip
 from napari_yoru_explain.core.progress import Progress, part_of
 from napari_yoru_explain.detectors.base import Detector
-from napari_yoru_explain.methods.arena import INPAINTED, MEDIAN_FRAMES, Arena, Seen, median_arena
+from napari_yoru_explain.methods.arena import (
+    INPAINTED,
+    MEDIAN_FRAMES,
+    Arena,
+    Seen,
+    given_arena,
+    median_arena,
+)
 from napari_yoru_explain.sources.frames import Frames
-from napari_yoru_explain.sources.pictures import pictures_in
-
-
-def given_arena(file: Path, flip: Flip) -> Arena:
-    """The picture is as the camera gave it, so it is flipped as the frames are."""
-    return Arena("given", np.ascontiguousarray(flip.picture(pictures_in(file)[0].pixels())))
+from napari_yoru_explain.store.event import Event
 
 
 def is_recording(frames: Frames) -> bool:
@@ -44,12 +46,23 @@ def detected(
             yield index, Seen(frame, detector.detect(frame))
 
 
+def stored_arena(events: Iterable[Event]) -> Arena | None:
+    """The given picture, as one of these events has stored it."""
+    for event in events:
+        with suppress(ExplainError):
+            if event.row.arena_kind == "given":
+                return Arena("given", event.arena_picture())
+    return None
+
+
 def arena_steps(
     detector: Detector, frames: Frames, picture: Path | None = None
 ) -> Generator[Progress, None, Arena]:
     """The given picture, or else a video's median, or else inpainting."""
     if picture is not None:
-        return given_arena(picture, frames.flip)
+        arena = given_arena(picture, frames.flip)
+        arena.check_fits(frames.shape)
+        return arena
     if not is_recording(frames) or len(frames) == 1:
         return INPAINTED
     numbers, samples = evenly(len(frames), MEDIAN_FRAMES), []

@@ -4,14 +4,14 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -26,6 +26,9 @@ from napari_yoru_explain.runs.executing import Report, Waiting
 from napari_yoru_explain.store.header import Header, SourceRecord
 from napari_yoru_explain.store.locating import RunSource
 from napari_yoru_explain.store.rows import Request
+
+if TYPE_CHECKING:
+    from napari_yoru_explain.methods.arena import Arena
 
 PATIENCE_SECONDS = 120.0
 """How long a run waits for new workers after it has lost all that it had."""
@@ -129,8 +132,9 @@ def _send(client: Any, computer: Computer, request: Request) -> Any:
     device = {"unknown": "auto"}.get(info.device, info.device)
     device = "cuda" if info.options.device in ("auto", "cuda") and "cuda" in device else device
     header = computer.header.but(inputs=(record,))
+    arenas = {name: one for name, one in computer.arenas.items() if name == request.video_id}
     task = _Task(
-        info.path, info.options.but(device=device), header, request, torch.get_num_threads()
+        info.path, info.options.but(device=device), header, request, torch.get_num_threads(), arenas
     )
     return client.submit(task, pure=False)
 
@@ -155,6 +159,7 @@ class _Task:
     header: Header
     request: Request
     threads: int
+    arenas: Mapping[str, "Arena"]
 
     def __call__(self) -> Computed:
         # The last bit of a convolution depends on whether torch has one thread or several.
@@ -165,7 +170,7 @@ class _Task:
                 message = f"A worker sees another file at {self.model}."
                 raise ExplainError(ErrorCode.MODEL_LOAD_FAILED, message)
             detector = _detector(self.model, self.options, self.header.model.sha256)
-            computer = Computer(detector, self.header, {})
+            computer = Computer(detector, self.header, {}, arenas=self.arenas)
             try:
                 source = _source(record.model_dump_json(), file_version(Path(record.path or "")))
             except ExplainError as error:

@@ -3,8 +3,8 @@
 import time
 import traceback
 from collections.abc import Generator, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,10 +18,10 @@ from napari_yoru_explain.detectors.base import Detector
 from napari_yoru_explain.export.previews import preview
 from napari_yoru_explain.methods.explain import Explanation, explain_steps
 from napari_yoru_explain.methods.occlusion_map import OcclusionMap
-from napari_yoru_explain.store.arrays import json_text, npz_bytes
+from napari_yoru_explain.store.arrays import json_text, npz_bytes, png_bytes
 from napari_yoru_explain.store.cache import Cache, event_key
 from napari_yoru_explain.store.config import settings_content
-from napari_yoru_explain.store.event import Event
+from napari_yoru_explain.store.event import Event, arena_file_name
 from napari_yoru_explain.store.header import Header
 from napari_yoru_explain.store.locating import RunSource
 from napari_yoru_explain.store.perturbations import perturbation_lines, perturbation_table
@@ -32,6 +32,9 @@ from napari_yoru_explain.store.rows import (
     detection_cells,
     without_missing,
 )
+
+if TYPE_CHECKING:
+    from napari_yoru_explain.methods.arena import Arena
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,8 @@ class Computer:
     header: Header
     sources: Mapping[str, RunSource]
     cache: Cache | None = None
+    arenas: Mapping[str, "Arena"] = field(default_factory=dict)
+    """Each source's empty arena, if the baseline needs it."""
 
     def first_row(self, request: Request) -> ResultRow:
         """What is known of an event before its frame is read."""
@@ -99,12 +104,13 @@ class Computer:
             source = self.sources[request.video_id]
             index, frame = source.requested_frame(request)
             file, pixels = source.frames.file_of(index), frame_sha1(frame)
+            arena, key = self.arenas.get(request.video_id), self.header.manifest.settings_key
             row = replace(
                 row,
                 source_path=None if file is None else str(file),
                 timestamp_ms=source.frames.timestamp_ms(index),
                 frame_sha1=pixels,
-                cache_key=event_key(self.header.manifest.settings_key, pixels, request.detection),
+                cache_key=event_key(key, pixels, request.detection, arena and arena.identity),
             )
         except Exception as error:
             return Input(request, row, failure=failed(row, error))
@@ -121,7 +127,8 @@ class Computer:
             return Measured(given, cached)
         start, detection = time.perf_counter(), given.request.detection
         try:
-            work = explain_steps(self.detector, given.frame, detection, self.header.settings)
+            arena = self.arenas.get(given.request.video_id)
+            work = explain_steps(self.detector, given.frame, detection, self.header.settings, arena)
             return Measured(given, (yield from work), time.perf_counter() - start)
         except ExplainError as error:
             return Measured(given, failed(given.row, error))
@@ -168,13 +175,16 @@ def _packed(row: ResultRow, result: Explanation, elapsed_s: float) -> tuple[Even
     locator = json_text(detection.locator) if detection.locator else None
     cells = {**detection_cells(detection), "candidate_locator": locator, **result.summary()}
     row = replace(row, **without_missing(cells))
+    arena = None
+    if (used := result.subject.arena) is not None and used.picture is not None:
+        row, arena = replace(row, arena_file=arena_file_name(used.picture)), png_bytes(used.picture)
     arrays, lines = _map_file(result, row), []
     if "perturbations" in arrays:
         lines = perturbation_lines(arrays["perturbations"])
     row = replace(row, elapsed_s=elapsed_s + time.perf_counter() - start)
     unpacked = Event(row, arrays)
     maps = {name: arrays[name] for name in unpacked.map_names}
-    return unpacked, Computed(Event(row, npz_bytes(arrays)), lines, maps)
+    return unpacked, Computed(Event(row, npz_bytes(arrays), arena=arena), lines, maps)
 
 
 def _map_file(result: Explanation, row: ResultRow) -> dict[str, Any]:

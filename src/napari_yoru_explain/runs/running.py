@@ -11,14 +11,21 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from napari_yoru_explain.core.detections import Detection
-from napari_yoru_explain.core.errors import ErrorCode, ExplainError, FileBusyError, explained_errors
-from napari_yoru_explain.core.progress import Progress
+from napari_yoru_explain.core.errors import (
+    ErrorCode,
+    ExplainError,
+    FileBusyError,
+    bad_data,
+    explained_errors,
+)
+from napari_yoru_explain.core.files import is_network_path
+from napari_yoru_explain.core.progress import Progress, finish, mapped
 from napari_yoru_explain.core.settings import AnySettings, as_settings
 from napari_yoru_explain.detectors.base import Detector
 from napari_yoru_explain.detectors.identity import IdentityCheck, check_identity
@@ -33,6 +40,9 @@ from napari_yoru_explain.store.locating import PathLike, RunSource, Whereabouts
 from napari_yoru_explain.store.reading import open_run
 from napari_yoru_explain.store.rows import Request
 from napari_yoru_explain.store.run_store import RunStore
+
+if TYPE_CHECKING:
+    from napari_yoru_explain.methods.arena import Arena
 
 Value = TypeVar("Value")
 _RETRY_SECONDS = 0.5
@@ -50,6 +60,10 @@ class Step:
     """The event's maps, if they are still at hand."""
 
 
+def _preparing(request: Request, progress: Progress) -> Step:
+    return Step(request, Progress(progress.stage, 0))
+
+
 class Run:
     """Add detections, give the run a folder, and work through them."""
 
@@ -59,6 +73,7 @@ class Run:
         self.store = RunStore(header.but(settings_key=settings_key(header)))
         self.sources: dict[str, RunSource] = {}
         self._cache: Cache | None = None
+        self._arenas: dict[str, Arena] = {}
         self._is_checked = False
 
     @classmethod
@@ -91,6 +106,12 @@ class Run:
             store.header = store.header.but(
                 settings_key=fresh.manifest.settings_key,
                 resumed_with={"software": fresh.manifest.software, **fresh.manifest.hardware},
+            )
+        picture = str(saved.header.settings.arena_picture or "")
+        if is_network_path(picture) and saved.header.settings.needs_arena and not allow_network:
+            raise bad_data(
+                f"{saved.folder} names an arena picture on a network share, {picture}: add "
+                "--allow-network if you trust it."
             )
         for source in sources_to_resume(saved, store.unfinished, where):
             run._use(source)
@@ -128,7 +149,9 @@ class Run:
 
         One that has been asked for before keeps its event.
         """
-        source = self._source_for(frames)
+        source, settings = self._source_for(frames), self.header.settings
+        if settings.needs_arena and settings.arena_picture is not None:
+            finish(self._make_arena(source))  # so that a wrong picture is refused at once
         return [self.store.ask(source.request("", index, one)) for index, one in targets]
 
     def record_agreement(self, frames: Frames, agreement: Mapping[str, Any]) -> None:
@@ -197,7 +220,11 @@ class Run:
         if self._cache is None and self.folder is not None and self.header.settings.cache:
             key = self.header.manifest.settings_key
             self._cache = Cache(self.folder.parent, key, but=self.folder)
-        computer = Computer(self.detector, self.header, dict(self.sources), self._cache)
+        for request in requests if self.header.settings.needs_arena else ():
+            making = self._make_arena(self.sources[request.video_id])
+            yield from mapped(making, partial(_preparing, request))
+        sources, arenas = dict(self.sources), dict(self._arenas)
+        computer = Computer(self.detector, self.header, sources, self._cache, arenas)
         arriving: deque[tuple[Request, Future[Computed]]] = deque()
         started: Request | None = None
         try:
@@ -225,6 +252,15 @@ class Run:
                     cancelled = ExplainError(ErrorCode.CANCELLED, "Cancelled.")
                     self._keep(failed(computer.first_row(started), cancelled))
             raise
+
+    def _make_arena(self, source: RunSource) -> Generator[Progress, None, None]:
+        """Once for each source. A given picture that the run has stored is not read again."""
+        from napari_yoru_explain.runs.arenas import arena_steps, stored_arena
+
+        if (name := source.record.source_id) not in self._arenas:
+            own = (event for event in self.events if event.row.video_id == name)
+            making = arena_steps(self.detector, source.frames, self.header.settings.arena_picture)
+            self._arenas[name] = stored_arena(own) or (yield from making)
 
     def _save_first(self, arriving: deque[tuple[Request, Future[Computed]]]) -> Iterator[Step]:
         request, future = arriving[0]

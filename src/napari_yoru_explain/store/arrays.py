@@ -6,6 +6,7 @@ import math
 import zipfile
 import zlib
 from collections.abc import Mapping
+from pathlib import Path
 from tokenize import TokenError
 from typing import Any
 
@@ -55,6 +56,19 @@ def png_bytes(frame: Frame) -> bytes:
     from napari_yoru_explain.core.opencv import cv2
 
     return cv2.imencode(".png", frame)[1].tobytes()
+
+
+def read_png(content: Path | bytes) -> Frame | None:
+    """None if it is damaged."""
+    from napari_yoru_explain.core.opencv import cv2
+
+    if isinstance(content, Path):
+        with reading(content):
+            content = content.read_bytes()
+    picture: Any = (
+        cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR) if content else None
+    )
+    return picture  # type: ignore[no-any-return]
 
 
 def json_text(content: Any, indent: int | None = None) -> str:

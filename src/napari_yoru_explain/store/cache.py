@@ -12,7 +12,7 @@ from typing import Any
 from napari_yoru_explain.core.detections import Detection
 from napari_yoru_explain.core.errors import ExplainError
 from napari_yoru_explain.sources.explain_project import read_json
-from napari_yoru_explain.store.arrays import DAMAGED_NPZ, json_text
+from napari_yoru_explain.store.arrays import DAMAGED_NPZ, json_text, png_bytes
 from napari_yoru_explain.store.event import Event
 from napari_yoru_explain.store.header import Header
 from napari_yoru_explain.store.reading import open_run
@@ -34,15 +34,20 @@ def settings_key(header: Header) -> str | None:
             model.model_dump(exclude={"weights", "relative_path"}),
             [hardware[key] for key in ("cpu", "threads", "gpu")],
             header.manifest.software,
-            header.settings.model_dump(exclude={"identity_check", "cache", "previews"}),
+            header.settings.model_dump(
+                exclude={"identity_check", "cache", "previews", "arena_picture"}
+            ),
         ]
     )
 
 
-def event_key(settings: str | None, frame_sha1: str, target: Detection) -> str | None:
+def event_key(
+    settings: str | None, frame_sha1: str, target: Detection, arena: str | None = None
+) -> str | None:
+    """`arena` is the identity of the source's empty arena, if the baseline needs one."""
     described = [target.box, target.obb, target.class_id, target.confidence, target.candidate]
     named = target.class_name if target.is_sought else None
-    return settings and _digest([settings, frame_sha1, described, named])
+    return settings and _digest([settings, frame_sha1, described, named, *filter(None, [arena])])
 
 
 class Cache:
@@ -64,7 +69,9 @@ class Cache:
         origin = f"{event.content.parents[1].name}/{event.event_id}"
         try:
             content = event.content.read_bytes()
-            copy = Event(replace(event.row, cached_from=origin), content)
+            picture = event.arena_picture()
+            arena = None if picture is None else png_bytes(picture)
+            copy = Event(replace(event.row, cached_from=origin), content, arena=arena)
             if zipfile.ZipFile(io.BytesIO(content)).testzip():
                 return None
             return copy if json.loads(str(copy.array("meta_json")))["cache_key"] == key else None

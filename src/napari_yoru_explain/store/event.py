@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 
 from napari_yoru_explain.core.detections import Detection
 from napari_yoru_explain.core.errors import ErrorCode, bad_data
+from napari_yoru_explain.core.frames import Frame, frame_sha1
 from napari_yoru_explain.core.vocabulary import METHODS, DeltaKind, Method, MethodName
-from napari_yoru_explain.store.arrays import read_array
+from napari_yoru_explain.store.arrays import read_array, read_png
 from napari_yoru_explain.store.rows import ResultRow, detection_of
 
 # These come from the machine and its files, and not from the detection, so they may pass.
@@ -53,6 +54,8 @@ class Event:
     content: Path | bytes | Mapping[str, NDArray[Any]] | None = field(default=None, repr=False)
     """Its map file on disk, that file's bytes while it is not saved, or its arrays."""
     preview: Path | bytes | None = field(default=None, repr=False)
+    arena: Path | bytes | None = field(default=None, repr=False)
+    """The PNG that its patches were filled from, under the baseline of that name."""
 
     @property
     def state(self) -> State:
@@ -119,6 +122,18 @@ class Event:
             return read_array(content if isinstance(content, Path) else io.BytesIO(content), name)
         return None if content is None else content.get(name)
 
+    def arena_picture(self) -> Frame | None:
+        """None under any other baseline than the arena."""
+        if self.row.arena_file is None:
+            return None
+        picture = None if self.arena is None else read_png(self.arena)
+        if picture is None or arena_file_name(picture) != self.row.arena_file:
+            raise bad_data(
+                f"{self.row.arena_file}, the empty arena of {self.event_id}, is missing from its "
+                "run or has been changed."
+            )
+        return picture
+
     def map(self, name: str | None = None) -> NDArray[np.float32]:
         """The named map. By default, the one that is shown by default."""
         name = name or self.map_names[0]
@@ -150,6 +165,11 @@ class Event:
     @cached_property
     def _measured_limit(self) -> float:
         return largest_size(self.map())
+
+
+def arena_file_name(picture: Frame) -> str:
+    """It is named by its pixels, so that the events of a video share one file."""
+    return f"arenas/{frame_sha1(picture)[:16]}.png"
 
 
 def map_names(kind: DeltaKind | None) -> tuple[str, ...]:

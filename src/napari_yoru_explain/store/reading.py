@@ -103,7 +103,8 @@ def _event(folder: Path, row: ResultRow) -> Event:
 
     if row.status != "ok":
         return Event(row)
-    return Event(row, existing(row.map_file or map_file_name(row)), existing(row.preview_file))
+    content, arena = existing(row.map_file or map_file_name(row)), existing(row.arena_file)
+    return Event(row, content, existing(row.preview_file), arena)
 
 
 def load_settings(path: str | os.PathLike[str]) -> Settings:

@@ -152,6 +152,15 @@ class ResultRow(Row):
     box_hidden_score: float | None = None
     baseline_removes: bool | None = None
     removing_fill: str | None = None
+    # The baseline arena, and the silhouette that is found with it.
+    arena_kind: str | None = None
+    arena_note: str | None = None
+    arena_file: str | None = None
+    silhouette_px: int | None = None
+    on_animal_mean_delta: float | None = None
+    off_animal_mean_delta: float | None = None
+    on_animal_mean_reported_delta: float | None = None
+    off_animal_mean_reported_delta: float | None = None
 
 
 @dataclass(frozen=True)

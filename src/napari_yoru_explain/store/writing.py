@@ -74,13 +74,17 @@ class RunFolder:
         replaced, now or at the latest by `flush`.
         """
         row = replace(event.row, run_id=self.run_id, map_file=None, preview_file=None)
-        content = preview = None
+        content = preview = arena = None
         if isinstance(event.content, Path | bytes):
             row = replace(row, map_file=map_file_name(row))
             content = self._put(map_file_name(row), event.content)
         if event.preview is not None:
             name = f"previews/{row.event_id}__{row.method}.png"
             row, preview = replace(row, preview_file=name), self._put(name, event.preview)
+        if event.arena is not None and row.arena_file is not None:
+            arena = inside(self.path, row.arena_file)
+            if not arena.is_file():
+                self._put(row.arena_file, event.arena)
         if lines is None:
             table = event.array("perturbations")
             lines = [] if table is None else perturbations.perturbation_lines(table)
@@ -97,7 +101,7 @@ class RunFolder:
             self._replacements.pop(row.event_id, None)
             self.perturbations.cut_back(size)
             raise
-        return Event(row, content, preview)
+        return Event(row, content, preview, arena)
 
     def flush(self) -> None:
         """Put the rows that replace earlier ones into results.csv."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_yoru_explain.core.boxes import Box, Rect, inside_mask
 from napari_yoru_explain.core.errors import bad_data
@@ -50,6 +51,8 @@ class AcrossRow(Row):
     n_patches_outside: int | None = None
     delta_kind: str | None
     baseline_removes: bool | None
+    off_animal_share: float | None = None
+    """As `outside_share`, for patches that do not touch the silhouette, where there is one."""
 
 
 class Group(NamedTuple):
@@ -70,16 +73,21 @@ def outside_effect(event: Event) -> dict[str, Any]:
         inside = row.cam_in_box_fraction
         return {"outside_share": None if inside is None else 1 - inside}
     area = Rect(*rects[:, :2].min(0).tolist(), *rects[:, 2:].max(0).tolist())
-    in_box = np.pad(inside_mask(event.detection.outline, area).cumsum(0).cumsum(1), (1, 0))
-    x0, y0, x1, y1 = (rects - area[:2] * 2).T
-    outside = in_box[y1, x1] - in_box[y0, x1] - in_box[y1, x0] + in_box[y0, x0] == 0
-    if not outside.any():
-        return {"n_patches_outside": 0}
+    outside = _untouched(inside_mask(event.detection.outline, area), rects - area[:2] * 2)
     lost = np.isnan(deltas)
     drops = np.where(deltas > tolerance_of(row.score_type or ""), deltas, 0)
+
+    def share_of(patches: NDArray[np.bool_]) -> float | None:
+        # A lost patch has no Δ to add up, and it did more than any that has one.
+        is_defined = patches.any() and drops.any() and not lost.any()
+        return float(drops[patches].sum() / drops.sum()) if is_defined else None
+
+    silhouette = event.array("silhouette") if row.silhouette_px else None
+    off_animal = None if silhouette is None else share_of(_untouched(silhouette, rects))
+    if not outside.any():
+        return {"n_patches_outside": 0, "off_animal_share": off_animal}
     largest = float(drops[outside].max()) if (outside & ~lost).any() else None
-    # A lost patch has no Δ to add up, and it did more than any that has one.
-    share = float(drops[outside].sum() / drops.sum()) if drops.any() and not lost.any() else None
+    share = share_of(outside)
     if lost.any():
         is_carried = lost[outside].sum() > lost[~outside].sum()
     else:
@@ -93,7 +101,14 @@ def outside_effect(event: Event) -> dict[str, Any]:
         "n_lost_outside": int(lost[outside].sum()),
         "background": True if is_carried and is_trusted else None,
         "n_patches_outside": int(outside.sum()),
+        "off_animal_share": off_animal,
     }
+
+
+def _untouched(mask: NDArray[Any], rects: NDArray[Any]) -> NDArray[np.bool_]:
+    """Which of the rectangles hold no pixel of the mask."""
+    total, (x0, y0, x1, y1) = np.pad(mask.cumsum(0).cumsum(1), (1, 0)), rects.T
+    return np.asarray(total[y1, x1] - total[y0, x1] - total[y1, x0] + total[y0, x0] == 0)
 
 
 def across_steps(
@@ -206,6 +221,12 @@ def describe(rows: Sequence[AcrossRow]) -> str:
         sentences.append(
             "Within the region that was hidden, the median share of the drops that came from "
             f"patches outside the box is {medians}."
+        )
+    if off_animal := [row.off_animal_share for row in rows if row.off_animal_share is not None]:
+        sentences.append(
+            "The median share from patches that do not touch the silhouette is "
+            f"{statistics.median(off_animal):.0%} ({counted(len(off_animal), 'map')}). "
+            "The baseline arena says nothing about the floor."
         )
     if unhidden := sum(row.n_patches_outside == 0 for row in rows):
         sentences.append(f"In {counted(unhidden, 'map')} nothing outside the box was hidden.")

@@ -71,7 +71,12 @@ class ReopenedRun:
         """The event's detection, found again. It must still have the score that it had."""
         from napari_yoru_explain.methods.subject import Subject
 
-        subject = Subject.find(self.detector(), frame, event.asked, self.header.settings)
+        arena = None
+        if (picture := event.arena_picture()) is not None:
+            from napari_yoru_explain.methods.arena import Arena
+
+            arena = Arena("given", picture)
+        subject = Subject.find(self.detector(), frame, event.asked, self.header.settings, arena)
         saved, now = event.row.original_score, subject.original_score
         if saved is not None and abs(now - saved) > SCORE_DRIFT * max(abs(saved), 1):
             raise ExplainError(

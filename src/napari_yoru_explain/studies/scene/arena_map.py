@@ -18,7 +18,7 @@ from napari_yoru_explain.studies.scene.rows import PartRow
 from napari_yoru_explain.studies.scene.trials import Trial
 
 GRID = 4
-_TRIALS, _FEWEST_TRIALS = 8, 3
+_TRIALS, _FEWEST_TRIALS = 6, 3
 _OVERLAP = 1.5  # a cell is enlarged so much, so that a lamp on a border lies whole in one
 _AROUND = 2.0  # times the animal's box
 

@@ -15,7 +15,7 @@ from napari_yoru_explain.studies.saving import write_rows
 from napari_yoru_explain.studies.scene.result import SceneResult
 from napari_yoru_explain.studies.scene.rows import AnimalRow, PartRow, SummaryRow, TrialRow
 from napari_yoru_explain.studies.scene.sampling import source_id
-from napari_yoru_explain.studies.scene.sheet import scene_sheet
+from napari_yoru_explain.studies.scene.sheet import DPI, scene_sheet
 
 SHEET = "scene.png"
 _OF_THE_MANIFEST = {
@@ -45,7 +45,7 @@ def save_scene(result: SceneResult, folder: Path) -> SceneResult:
         "notes": result.notes,
     }
     files = {
-        SHEET: figure_bytes(scene_sheet(result), dpi=110),
+        SHEET: figure_bytes(scene_sheet(result), dpi=DPI),
         "scene.txt": f"{result.text}\n".encode(errors="backslashreplace"),
         "scene.json": json_text(record, indent=1).encode(errors="backslashreplace"),
     }

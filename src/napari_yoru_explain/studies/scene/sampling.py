@@ -15,11 +15,18 @@ from napari_yoru_explain.core.progress import Progress, mapped
 from napari_yoru_explain.core.same_animal import distinct_animals
 from napari_yoru_explain.core.settings import SceneOptions
 from napari_yoru_explain.detectors.base import Detector
-from napari_yoru_explain.methods.arena import INPAINTED, MEDIAN_FRAMES, Arena, Seen, median_arena
+from napari_yoru_explain.methods.arena import (
+    INPAINTED,
+    MEDIAN_FRAMES,
+    Arena,
+    Seen,
+    given_arena,
+    median_arena,
+)
 from napari_yoru_explain.methods.cutouts import Cutout, Scene
 from napari_yoru_explain.methods.silhouettes import Labels
 from napari_yoru_explain.methods.transplants import Transplant, answer_to
-from napari_yoru_explain.runs.arenas import detected, evenly, given_arena, is_recording
+from napari_yoru_explain.runs.arenas import detected, evenly, is_recording
 from napari_yoru_explain.sources.frames import Frames
 from napari_yoru_explain.studies.scene.rows import AnimalRow
 

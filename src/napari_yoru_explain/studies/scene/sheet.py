@@ -1,14 +1,14 @@
 """The scene test on one sheet: its gaps, where the arena matters, and its strongest trials."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Polygon
 
-from napari_yoru_explain.core.detections import Detection
+from napari_yoru_explain.core.boxes import Box, Floats
 from napari_yoru_explain.core.frames import Frame, shape_of
 from napari_yoru_explain.core.opencv import cv2
 from napari_yoru_explain.export.figures import DRAWING, as_written
@@ -19,11 +19,11 @@ from napari_yoru_explain.studies.scene.rows import ALL, SummaryRow
 from napari_yoru_explain.studies.scene.statistics import LEAST_GAP
 from napari_yoru_explain.studies.scene.trials import Trial
 
+DPI = 110
 _PAIRS_ACROSS, _PAIRS = 3, 12
 _MOST_CLASSES = 4  # with more, the plot shows only all of them together and the dependent ones
 _WIDTH, _MARGIN, _PICTURE, _LINE = 14.0, 0.3, 2.12, 0.185  # inches
 _CHARACTERS = 175
-_SHOWN_SIDE = 480  # pixels
 _VERDICT_COLOURS = {"depends": "#c43c00", "no_sign": "#0072b2"}
 
 
@@ -32,6 +32,22 @@ class _Page:
 
     def __init__(self, height: float) -> None:
         self.figure, self.height = Figure((_WIDTH, height), facecolor="white"), height
+        self.canvas = self.axes(0, 0, _WIDTH, height)
+        self.canvas.set(xlim=(0, _WIDTH), ylim=(height, 0), autoscale_on=False)
+        self.canvas.set_axis_off()
+
+    def show(self, picture: Frame, place: Box) -> Callable[[Floats], Floats]:
+        """Draw the picture as large as fits. Returns the way from its pixels to inches."""
+        scale = np.divide(place.size, shape_of(picture)[::-1]).min()
+        across, down = np.multiply(shape_of(picture)[::-1], scale)
+        size = max(round(across * DPI), 1), max(round(down * DPI), 1)
+        small = cv2.resize(picture, size, interpolation=cv2.INTER_AREA)[..., ::-1]
+        extent = place.x1, place.x1 + across, place.y1 + down, place.y1
+        self.canvas.imshow(small, extent=extent, aspect="auto", interpolation="nearest")
+        return lambda points: points * scale + place[:2]
+
+    def outline(self, corners: Floats, **style: Any) -> None:
+        self.canvas.add_artist(Polygon(corners, **style))
 
     def axes(self, left: float, top: float, width: float, height: float) -> Any:
         bottom = self.height - top - height
@@ -59,19 +75,20 @@ def scene_sheet(result: SceneResult) -> Figure:
         page = _Page(notes_top + _LINE * len(notes) + _MARGIN)
         title = f"Scene test of {result.header.model_name}"
         page.write(_MARGIN, 0.2, title, 14, weight="bold")
-        page.write(_MARGIN, 0.55, "\n".join(findings))
+        page.write(_MARGIN, 0.55, "\n".join(findings), linespacing=1.35)
         if rows:
             _draw_gaps(page.axes(2.6, plot_top + 0.2, 5.2, plot), rows)
         if result.arena_map is not None:
-            _draw_map(page.axes(9.4, plot_top + 0.2, 4.2, plot), result.arena_map)
+            place = Box(9.4, plot_top + 0.2, _WIDTH - _MARGIN, plot_top + 0.2 + plot)
+            _draw_map(page, place, result.arena_map)
         if trials:
             heading = (
                 f"The strongest of {len(result.trials):,} trials, not typical ones. Yellow: the "
                 "animal's box. Blue: what the model reports there."
             )
             page.write(_MARGIN, pairs_top, heading, 11, weight="bold")
-        for place, trial in enumerate(trials):
-            row, column = divmod(place, _PAIRS_ACROSS)
+        for number, trial in enumerate(trials):
+            row, column = divmod(number, _PAIRS_ACROSS)
             left = _MARGIN + column * (2 * _PICTURE + 0.31)
             _draw_pair(page, left, pairs_top + 0.35 + row * (tall + 0.6), tall, trial)
         page.write(_MARGIN, notes_top, "\n".join(notes), color="0.3")
@@ -122,23 +139,21 @@ def _short(text: str, longest: int = 22) -> str:
     return text if len(text) <= longest else f"{text[: longest - 1]}…"
 
 
-def _draw_map(axes: Any, found: ArenaMap) -> None:
+def _draw_map(page: _Page, place: Box, found: ArenaMap) -> None:
     floor = found.example.host.scene.floor
-    height, width = shape_of(floor)
-    _show(axes, floor, [])
-    opacity = 0.6 * np.nan_to_num(found.shares)
-    tint = np.dstack([*(np.full_like(opacity, part) for part in (0.9, 0.3, 0)), opacity])
-    axes.imshow(tint, extent=(0, width, height, 0), interpolation="nearest")
+    inches, cell = page.show(floor, place), np.divide(shape_of(floor)[::-1], GRID)
     backing = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 1.5}
-    for place, part in enumerate(found.rows[:-1]):
-        row, column = divmod(place, GRID)
-        x, y = (column + 0.5) * width / GRID, (row + 0.5) * height / GRID
-        text = f"{part.n_lost}/{part.n_trials}"
-        axes.text(x, y, text, fontsize=9, ha="center", va="center", bbox=backing)
-    around = found.rows[-1]
-    axes.set_title("Class lost when only this part is the host's", fontsize=10)
+    for number, part in enumerate(found.rows[:-1]):
+        row, column = divmod(number, GRID)
+        corners = inches(Box(column, row, column + 1, row + 1).corners() * cell)
+        tint = 0.9, 0.3, 0, 0.6 * (part.lost_share or 0)
+        page.outline(corners, facecolor=tint, edgecolor="white", linewidth=0.5)
+        x, y = corners.mean(0)
+        page.write(x, y - 0.06, f"{part.n_lost}/{part.n_trials}", 9, ha="center", bbox=backing)
+    around, (_, bottom) = found.rows[-1], inches(cell * GRID)
+    page.write(place.x1, place.y1 - 0.22, "Class lost when only this part is the host's")
     below = f"The floor around the animal: {around.n_lost}/{around.n_trials}. One host is shown."
-    axes.text(0.5, -0.03, below, fontsize=9, ha="center", va="top", transform=axes.transAxes)
+    page.write(place.x1, bottom + 0.08, below, 9)
 
 
 def _draw_pair(page: _Page, left: float, top: float, tall: float, trial: Trial) -> None:
@@ -154,21 +169,11 @@ def _draw_pair(page: _Page, left: float, top: float, tall: float, trial: Trial) 
     ]
     for place, (text, picture, boxes) in enumerate(sides):
         start = left + place * (_PICTURE + 0.04)
-        _show(page.axes(start, top + 0.2, _PICTURE, tall), picture, boxes)
+        inches = page.show(picture, Box(start, top + 0.2, start + _PICTURE, top + 0.2 + tall))
+        for found, edge in boxes:
+            if found is not None:
+                page.outline(inches(found.outline.corners()), fill=False, edgecolor=edge)
         name, _, last = text.rpartition(" ")
         is_lost = place == 1 and not trial.row.kept
         colour = _VERDICT_COLOURS["depends"] if is_lost else "black"
         page.write(start, top + tall + 0.24, f"{_short(name)} {last}", color=colour)
-
-
-def _show(axes: Any, picture: Frame, boxes: Sequence[tuple[Detection | None, str]]) -> None:
-    height, width = shape_of(picture)
-    scale = min(_SHOWN_SIDE / max(height, width), 1)
-    size = max(round(width * scale), 1), max(round(height * scale), 1)
-    small = cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
-    axes.imshow(small[..., ::-1], extent=(0, width, height, 0))
-    for found, colour in boxes:
-        if found is not None:
-            axes.add_patch(Polygon(found.outline.corners(), fill=False, edgecolor=colour))
-    axes.set(xlim=(0, width), ylim=(height, 0))
-    axes.set_axis_off()

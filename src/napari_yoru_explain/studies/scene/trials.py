@@ -89,6 +89,7 @@ def trial_steps(
     """Try each animal with so many like and unlike hosts, which come from other frames."""
     tests = [test for test in TESTS if nothing_to_change(test, animals) is None]
     trials: list[Trial] = []
+    answers: dict[object, Answer] = {}
     uses = {kind: Counter[Animal]() for kind in HOST_KINDS}
     for done, animal in enumerate(animals):
         queues = {kind: _hosts_for(animal, kind, animals, uses[kind], rng) for kind in HOST_KINDS}
@@ -98,7 +99,11 @@ def trial_steps(
             for kind, queue in queues.items():
                 for host, transplant in _with_room(test, animal, queue, hosts):
                     yield Progress("trials", (done + place / len(tests)) / len(animals))
-                    answer = answer_to(detector, transplant)
+                    # Hosts without neighbours all give the same picture in the company test.
+                    content = (id(transplant.floor), *transplant.shown)
+                    if content not in answers:
+                        answers[content] = answer_to(detector, transplant)
+                    answer = answers[content]
                     row = _row(len(trials) + 1, test, kind, animal, host, transplant, answer)
                     trials.append(Trial(row, animal, host, transplant, answer))
     return trials
