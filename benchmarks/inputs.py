@@ -1,14 +1,16 @@
 """Long videos, large tables and large runs, made from the real flies."""
 
+from dataclasses import replace
+
 import av
 import numpy as np
-from napari_yoru_explain.runs.event import Event
-from napari_yoru_explain.runs.exports import write_table
 
 from benchmarks.measuring import V5, VIDEO
 from napari_yoru_explain import Run, Settings, load_detector, open_frames, read_detections
 from napari_yoru_explain.core.opencv import cv2
+from napari_yoru_explain.export.exports import write_table
 from napari_yoru_explain.sources.table import DetectionTable
+from napari_yoru_explain.store.event import Event
 from tests.support.shared import DATA
 
 ANTS = DATA / "yoru_csv" / "movie01_ants-group_trophallaxis_YORU.csv"
@@ -69,6 +71,8 @@ def large_run(video, table, count, folder):
     run = Run(detector, one.header.settings)
     firsts = np.unique(table.frames, return_index=True)[1][:count]
     requests = run.add(frames, [table[row] for row in firsts])
-    run.header.manifest["status"] = "completed"
-    run.save_in(folder, [Event(real.row | request.columns(), real.content) for request in requests])
+    run.save_in(folder)
+    for request in requests:
+        run.store.keep(Event(replace(real.row, **request.cells()), real.content))
+    run.finish()
     return folder
