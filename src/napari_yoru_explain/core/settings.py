@@ -24,6 +24,9 @@ from napari_yoru_explain.core.same_animal import SAME_ANIMAL_IOU
 from napari_yoru_explain.core.vocabulary import METHODS, IdentityMode, MethodName, ScoreType
 
 MAX_REGIONS = 256
+_ARENA_PICTURE = (
+    "A picture of the empty arena, from the same camera. Default: a video's median, or inpainting."
+)
 
 
 def _height_and_width(value: Any) -> Any:
@@ -58,6 +61,7 @@ def _encoding(value: str) -> str:
 
 _Side = Annotated[int, Field(ge=1, le=MAX_FRAME_SIDE)]
 Size = Annotated[tuple[_Side, _Side], BeforeValidator(_height_and_width)]
+FilePath = Annotated[Path, AfterValidator(lambda path: path.absolute())]
 Colour = Annotated[str, AfterValidator(_colour)]
 if TYPE_CHECKING:
     BaselineName = str
@@ -140,6 +144,7 @@ class Settings(Options):
         8.0, "Blur sigma", "Standard deviation of the blur baseline, in pixels.", gt=0, le=256
     )
     seed: int = setting(0, "Seed", "Seed of the noise baseline.", ge=0, lt=2**31)
+    arena_picture: FilePath | None = setting(None, "Arena picture", _ARENA_PICTURE)
     score_type: ScoreType = setting(
         "confidence", "Score", "The number to explain. confidence is the one that YORU reports."
     )
@@ -214,6 +219,10 @@ class Settings(Options):
     @property
     def hides_patches(self) -> bool:
         return METHODS[self.method].hides_patches
+
+    @property
+    def needs_arena(self) -> bool:
+        return self.hides_patches and BASELINES[self.baseline].from_arena
 
     @property
     def bgr(self) -> tuple[int, int, int]:
@@ -347,6 +356,26 @@ class RegionOptions(Options):
     places: int = setting(
         50, "Random places", "Shifted copies that each region is compared with.", ge=1, le=10_000
     )
+
+
+class SceneOptions(Options):
+    """How the scene test samples."""
+
+    animals: int = setting(
+        30, "Animals", "Detections to move, shared evenly between the classes.", ge=1, le=1000
+    )
+    hosts: int = setting(
+        3, "Hosts", "Like hosts, and as many unlike ones, for each animal and test.", ge=1, le=50
+    )
+    search: int = setting(
+        90,
+        "Frames to search",
+        "Frames on which animals are sought, spread over the sources. Raise it for a rare class.",
+        ge=1,
+        le=1_000_000,
+    )
+    seed: int = setting(0, "Seed", "Seed of the frames, animals and hosts.", ge=0, lt=2**31)
+    arena_picture: FilePath | None = setting(None, "Arena picture", _ARENA_PICTURE)
 
 
 def class_number(wanted: str | None, names: Mapping[int, str]) -> int | None:

@@ -1,4 +1,4 @@
-"""NPZ and JSON, as the files of a run hold them."""
+"""NPZ, PNG and JSON, as the files of a run hold them."""
 
 import io
 import json
@@ -6,6 +6,7 @@ import math
 import zipfile
 import zlib
 from collections.abc import Mapping
+from pathlib import Path
 from tokenize import TokenError
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_yoru_explain.core.errors import bad_data, reading
+from napari_yoru_explain.core.frames import Frame
 
 MAX_ARRAY_BYTES = 2**31
 DAMAGED_NPZ = (
@@ -48,6 +50,25 @@ def npz_bytes(arrays: Mapping[str, Any]) -> bytes:
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, np.asarray(values), allow_pickle=False)
     return buffer.getvalue()
+
+
+def png_bytes(frame: Frame) -> bytes:
+    from napari_yoru_explain.core.opencv import cv2
+
+    return cv2.imencode(".png", frame)[1].tobytes()
+
+
+def read_png(content: Path | bytes) -> Frame | None:
+    """None if it is damaged."""
+    from napari_yoru_explain.core.opencv import cv2
+
+    if isinstance(content, Path):
+        with reading(content):
+            content = content.read_bytes()
+    picture: Any = (
+        cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR) if content else None
+    )
+    return picture  # type: ignore[no-any-return]
 
 
 def json_text(content: Any, indent: int | None = None) -> str:
