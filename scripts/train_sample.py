@@ -5,6 +5,8 @@ ship in the package.
 """
 
 import argparse
+import copy
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -42,11 +44,12 @@ def random_scene(rng):
 
 
 def make_batch(scenes):
-    """Scenes in the layout that ultralytics' loss reads."""
+    """Square scenes in the layout that ultralytics' loss reads."""
     frames, labels = zip(*scenes, strict=True)
     images = torch.from_numpy(np.stack(frames)).flip(-1).permute(0, 3, 1, 2) / 255
     rows = torch.from_numpy(np.concatenate(labels))
-    low, high = rows[:, 1:3] / CROP, rows[:, 3:] / CROP
+    side = len(frames[0])
+    low, high = rows[:, 1:3] / side, rows[:, 3:] / side
     return {
         "img": (images * torch.empty(len(frames), 1, 1, 1).uniform_(0.85, 1.1)).clamp(0, 1),
         "batch_idx": torch.cat([torch.full((len(x),), i) for i, x in enumerate(labels)]),
@@ -55,13 +58,18 @@ def make_batch(scenes):
     }
 
 
-def train(steps):
+def new_network():
     torch.manual_seed(0)
-    rng = np.random.default_rng(0)
-    scenes = [random_scene(rng) for _ in range(3000)]
     config = yaml_model_load("yolo11n.yaml") | {"scales": {"n": [0.5, 0.125, 1024]}}
     model = DetectionModel(config, nc=len(CLASS_NAMES), verbose=False)
-    model.names, model.args = CLASS_NAMES, get_cfg()
+    model.names = CLASS_NAMES
+    return model
+
+
+def trained(network, scenes, steps, rng):
+    """A copy of the network after that many steps on the scenes."""
+    model = copy.deepcopy(network).float()
+    model.args = get_cfg()
     model.to(memory_format=torch.channels_last).train()
     optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0.02)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 5e-3, steps, pct_start=0.1)
@@ -74,10 +82,14 @@ def train(steps):
         optimizer.step()
         schedule.step()
         if step % 50 == 0:
-            print(f"step {step} of {steps}: loss {loss.item() / BATCH:.3f}", flush=True)
+            print(f"step {step} of {steps}: loss {loss.item() / BATCH:.3f}", file=sys.stderr)
     model.zero_grad()
     del model.criterion, model.args
     return model.to(memory_format=torch.contiguous_format).eval().half()
+
+
+def save(network, input_size, path):
+    torch.save({"model": network, "train_args": {"imgsz": input_size}}, path)
 
 
 if __name__ == "__main__":
@@ -85,5 +97,6 @@ if __name__ == "__main__":
     parser.add_argument("--steps", type=int, default=2000)
     parser.add_argument("--out", type=Path, default=Path(sample.__file__).with_name("flies.pt"))
     arguments = parser.parse_args()
-    checkpoint = {"model": train(arguments.steps), "train_args": {"imgsz": INPUT_SIZE}}
-    torch.save(checkpoint, arguments.out)
+    rng = np.random.default_rng(0)
+    scenes = [random_scene(rng) for _ in range(3000)]
+    save(trained(new_network(), scenes, arguments.steps, rng), INPUT_SIZE, arguments.out)

@@ -26,7 +26,12 @@ if TYPE_CHECKING:
     from napari_yoru_explain.store.stacks import open_stack as open_stack
     from napari_yoru_explain.studies.across import average_maps as average_maps
     from napari_yoru_explain.studies.checking import check_run as check_run
-    from napari_yoru_explain.studies.mistakes import find_mistakes as find_mistakes
+    from napari_yoru_explain.studies.improving.counter_examples import (
+        counter_examples as counter_examples,
+    )
+    from napari_yoru_explain.studies.improving.label_next import label_next as label_next
+    from napari_yoru_explain.studies.improving.reviewing import assess_models as assess_models
+    from napari_yoru_explain.studies.improving.reviewing import find_mistakes as find_mistakes
     from napari_yoru_explain.studies.regions import measure_regions as measure_regions
     from napari_yoru_explain.studies.scene.steps import scene_test as scene_test
 
@@ -40,7 +45,10 @@ _HOMES = {
     "average_maps": "studies.across",
     "check_map": "methods.explain",
     "check_run": "studies.checking",
-    "find_mistakes": "studies.mistakes",
+    "assess_models": "studies.improving.reviewing",
+    "counter_examples": "studies.improving.counter_examples",
+    "find_mistakes": "studies.improving.reviewing",
+    "label_next": "studies.improving.label_next",
     "measure_regions": "studies.regions",
     "region_effects": "methods.explain",
     "gradcam": "methods.explain",

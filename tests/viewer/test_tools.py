@@ -52,7 +52,7 @@ def test_baselines_side_by_side(explained):
 
 def test_two_models_side_by_side(explained, model_file):
     compare = explained.tab("Compare")
-    compare.offer_model(model_file("yolov8"))
+    compare.second.use(model_file("yolov8"))
     explained.press(compare.by_model)
     assert [axes.get_title().partition(":")[0] for axes in figure(explained).axes] == [
         "flies.pt",
@@ -111,17 +111,43 @@ def test_check_regions_and_average(explained):
     assert (folder / "across" / "across-1.png").exists()
 
 
+def click_first(user, listed):
+    listed.setCurrentRow(0)
+    listed.itemClicked.emit(listed.item(0))
+    user.wait()
+
+
+def test_a_second_models_mistake_is_one_click_from_that_models_map(user, tmp_path, model_file):
+    user.open(make_project(tmp_path / "project"))
+    improve = user.tab("Improve")
+    improve.second.use(model_file("yolov8"))
+    user.press(improve.review)
+    assert improve.which.itemText(0) == "Fixed (0)"
+    improve.which.setCurrentIndex(1)
+    click_first(user, improve.list)
+    assert (user.scene.active.header.model_name, user.scene.shown.ok) == ("yolov8.pt", True)
+
+
+def test_frames_to_label_are_chosen_on_the_find_tab(user, tmp_path):
+    user.open(make_project(tmp_path / "project"))
+    chooser = user.tab("Find").label_next
+    chooser.count.setValue(2)
+    chooser.choose.click()
+    user.answer(tmp_path)
+    assert len(list((tmp_path / "label-next-1").glob("*.png"))) == chooser.list.count() == 2
+    assert "model-labelled" in user.message
+
+
 def test_a_miss_is_one_click_from_its_map(user, tmp_path):
     project = make_project(tmp_path / "project")
     with (project / "all_label_images" / "fly_1.txt").open("a") as labels:
         labels.write("1 0.6 0.9 0.12 0.12\n")
     user.open(project)
-    missed = user.tab("Check").missed
-    user.press(missed.review)
-    assert missed.list.item(0).text() == "missed: solo, all_label_images/fly_1.png"
-    missed.list.setCurrentRow(0)
-    missed.list.itemClicked.emit(missed.list.item(0))
-    user.wait()
+    improve, missed = user.tab("Improve"), user.widget.panel("Check").missed
+    user.press(improve.review)
+    assert improve.list.item(0).text().startswith("fly_1.png, missed: solo. The best solo")
+    assert "solo: precision 100%, recall 8" in improve.scores.text()
+    click_first(user, improve.list)
     assert (user.scene.index, user.scene.shown.row["candidate_fate"]) == (1, "below_threshold")
     assert np.isfinite(user.drawn()).any()
     assert (user.scene.active.folder / "mistakes" / "mistakes-1.csv").exists()

@@ -8,7 +8,8 @@ import os
 import sys
 import traceback
 
-from napari_yoru_explain.cli import commands, doctor, scene, studies  # noqa: F401  (they add commands)
+# These modules add the commands.
+from napari_yoru_explain.cli import commands, doctor, improving, scene, studies  # noqa: F401
 from napari_yoru_explain.cli.arguments import app, expand_wildcards
 from napari_yoru_explain.core.errors import ErrorCode, as_explain_error
 

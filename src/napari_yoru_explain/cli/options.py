@@ -19,6 +19,8 @@ _PANELS = {
     "CheckOptions": "Check",
     "RegionOptions": "Regions",
     "SceneOptions": "Scene test",
+    "LabelNextOptions": "Choice",
+    "CounterExampleOptions": "Counter-examples",
     "Installation": "YORU",
 }
 

@@ -8,9 +8,7 @@ import typer
 from napari_yoru_explain.cli.arguments import (
     AllowNetwork,
     Events,
-    Model,
     MovedModel,
-    NewRun,
     RunFolder,
     Videos,
     app,
@@ -19,12 +17,9 @@ from napari_yoru_explain.cli.console import say, with_bar
 from napari_yoru_explain.cli.options import with_options
 from napari_yoru_explain.core.settings import (
     CheckOptions,
-    DetectorOptions,
     Filter,
     Installation,
     RegionOptions,
-    Settings,
-    SourceOptions,
 )
 
 
@@ -89,43 +84,6 @@ def regions(
     named = read_masks(masks, [name.strip() for name in names.split(",")], flip)
     say(with_bar(measure_steps(run, chosen, named, options)).text)
     print(run.folder / TABLE)
-
-
-@app.command()
-@with_options
-def mistakes(
-    project: Annotated[Path, typer.Argument(metavar="PROJECT", help="A YORU project.")],
-    *,
-    model: Model,
-    out: NewRun = None,
-    explain: Annotated[int, typer.Option(min=0, metavar="N", help="Explain the worst N.")] = 5,
-    settings: Settings,
-    options: DetectorOptions,
-    reading: SourceOptions,
-) -> None:
-    """List the model's mistakes on labelled frames by their kind, and explain the worst."""
-    import math
-
-    from napari_yoru_explain.cli.detecting import load
-    from napari_yoru_explain.cli.explaining import work_through
-    from napari_yoru_explain.runs.running import Run
-    from napari_yoru_explain.sources.opening import runs_folder
-    from napari_yoru_explain.store.paths import refuse_occupied
-    from napari_yoru_explain.studies.mistakes import labelled_frames, mistake_steps, save_mistakes
-
-    frames, labels = labelled_frames(project, reading.encoding)
-    frames = frames.read_as(reading)
-    say(f"{frames.note} {labels.note}".strip())
-    run = Run(load(model, options, reading.encoding), settings)
-    folder = out or runs_folder(frames) / run.name
-    refuse_occupied(folder)
-    found = with_bar(mistake_steps(run.detector, frames, labels, settings))
-    with_candidates = [one for one in found if not math.isnan(one.severity)]
-    run.add(frames, [(one.frame_index, one.target) for one in with_candidates[:explain]])
-    run.save_in(folder)
-    finding = save_mistakes(folder.absolute(), found, frames, labels)
-    say(f"{finding.text} They are listed in {finding.plot.with_suffix('.csv')}.")
-    work_through(run)
 
 
 @app.command()

@@ -2,11 +2,13 @@
 
 import hashlib
 import os
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
+from secrets import token_hex
 
 from napari_yoru_explain.core.errors import ErrorCode, ExplainError, reading, writing
 
@@ -76,6 +78,21 @@ def complete_file(path: Path, *, replace: bool = False, parents: bool = True) ->
             replace_patiently(draft, path)
         finally:
             draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def complete_folder(path: Path) -> Iterator[Path]:
+    """Yield an empty draft folder. If the block succeeds, it becomes the absent or empty `path`."""
+    draft = path.absolute().with_name(f".draft-{token_hex(4)}")
+    with writing(path):
+        try:
+            draft.mkdir(parents=True)
+            yield draft
+            if path.exists():
+                path.rmdir()
+            replace_patiently(draft, path)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
 
 
 def replace_patiently(draft: Path, path: Path) -> None:

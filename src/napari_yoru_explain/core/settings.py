@@ -378,6 +378,26 @@ class SceneOptions(Options):
     arena_picture: FilePath | None = setting(None, "Arena picture", _ARENA_PICTURE)
 
 
+class LabelNextOptions(Options):
+    """How frames are chosen for labelling."""
+
+    count: int = setting(30, "Frames", "How many frames to choose.", ge=1, le=10_000)
+    search: int = setting(
+        2000,
+        "Frames to search",
+        "The most frames that the model looks at. Of longer videos, it takes short stretches at "
+        "even distances.",
+        ge=1,
+        le=1_000_000,
+    )
+
+
+class CounterExampleOptions(Options):
+    """How counter-examples are made."""
+
+    count: int = setting(200, "Pictures", "How many counter-examples to write.", ge=1, le=100_000)
+
+
 def class_number(wanted: str | None, names: Mapping[int, str]) -> int | None:
     """A class by name or number. A name is looked up before it is read as a number."""
     if wanted is None:

@@ -17,6 +17,7 @@ import torch
 from torch import nn, serialization
 
 from napari_yoru_explain.core.errors import ErrorCode, ExplainError, cause
+from napari_yoru_explain.core.private_names import CHILD_MODULES
 
 # What trainers put into checkpoints: layers, losses, arguments, paths and NumPy values.
 _EXPECTED = re.compile(
@@ -137,8 +138,8 @@ def build_module(shell: Shell, resolve: Resolver, path: Path) -> Any:
             raise unsupported(path, f"its network holds {shell.name}, which is no known layer")
         module = built[id(shell)] = kind.__new__(kind)
         state: Any = {key: None if isinstance(v, Shell) else v for key, v in shell.state.items()}
-        children = {k: v for k, v in state["_modules"].items() if k != "criterion"}
-        state["_modules"] = {key: child and build(child) for key, child in children.items()}
+        children = {k: v for k, v in state[CHILD_MODULES].items() if k != "criterion"}
+        state[CHILD_MODULES] = {key: child and build(child) for key, child in children.items()}
         if state.pop("forward", False) is None:  # saved after folding its batch norm
             state["forward"] = module.forward_fuse
         module.__setstate__(state)

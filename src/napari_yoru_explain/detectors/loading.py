@@ -6,7 +6,6 @@ import traceback
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -20,8 +19,9 @@ from napari_yoru_explain.core.errors import (
 )
 from napari_yoru_explain.core.files import sha256
 from napari_yoru_explain.core.settings import DetectorOptions
-from napari_yoru_explain.detectors import black_box, families
+from napari_yoru_explain.detectors import families
 from napari_yoru_explain.detectors.base import Detector, ModelInfo
+from napari_yoru_explain.detectors.black_box import BACKEND, BlackBox, DetectFunction
 from napari_yoru_explain.detectors.checkpoint import (
     backend_of,
     damaged,
@@ -34,18 +34,35 @@ _TRIAL_FRAME = (40, 160, 3)  # a flat frame makes a small input
 
 
 def load_detector(
-    model: str | os.PathLike[str] | black_box.DetectFunction,
+    model: str | os.PathLike[str] | DetectFunction,
     options: DetectorOptions | None = None,
-    **changes: Any,
+    *,
+    device: str | None = None,
+    conf: float | None = None,
+    nms_iou: float | None = None,
+    rgb_input: bool | None = None,
+    black_box: bool | None = None,
+    yoru_python: str | os.PathLike[str] | None = None,
+    yoru_dir: str | os.PathLike[str] | None = None,
 ) -> Detector:
     """Load a model file, or wrap a function from a B,G,R frame to detections.
 
-    Keywords are fields of `DetectorOptions`. No code from the file is run.
+    A keyword that is given replaces that field of `options`. No code from the file is run.
     """
+    given = {
+        "device": device,
+        "conf": conf,
+        "nms_iou": nms_iou,
+        "rgb_input": rgb_input,
+        "black_box": black_box,
+        "yoru_python": yoru_python,
+        "yoru_dir": yoru_dir,
+    }
+    changes = {name: value for name, value in given.items() if value is not None}
     options = (options or DetectorOptions()).but(**changes)
-    info = ModelInfo("A black box", black_box.BACKEND, {}, options, channel_order="BGR")
+    info = ModelInfo("A black box", BACKEND, {}, options, channel_order="BGR")
     if callable(model):
-        return black_box.BlackBox(replace(info, precision="unknown", device="unknown"), model)
+        return BlackBox(replace(info, precision="unknown", device="unknown"), model)
     path = Path(model).absolute()
     if not path.is_file():
         raise damaged(path, "it is a folder" if path.is_dir() else "there is no such file")

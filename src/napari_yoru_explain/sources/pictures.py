@@ -1,6 +1,5 @@
 """One picture in an image file: what its header says, and its pixels as OpenCV reads them."""
 
-import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ from napari_yoru_explain.core.boxes import Shape
 from napari_yoru_explain.core.errors import bad_data, reading
 from napari_yoru_explain.core.frames import check_frame_shape
 from napari_yoru_explain.core.opencv import cv2
+from napari_yoru_explain.core.private_names import unpatched_image_open
 from napari_yoru_explain.sources.tiff_pages import DAMAGED_TIFF, Page, page_as_file, pages_of
 
 _ORIENTATION = 0x0112
@@ -48,9 +48,7 @@ def _file_bytes(file: Path) -> NDArray[np.uint8]:
 
 
 def open_picture(file: Path) -> Image.Image:
-    """By Pillow's own function. ultralytics swaps it for one that may install a package."""
-    patches = sys.modules.get("ultralytics.utils.patches")
-    return getattr(patches, "_image_open", Image.open)(file)
+    return unpatched_image_open(Image.open)(file)  # type: ignore[no-any-return]
 
 
 def pictures_in(file: Path) -> list[Picture]:

@@ -128,14 +128,22 @@ def write_detections(
     def rows() -> Iterator[list[object]]:
         for frame, one in found:
             shape = one.obb or (*one.box.centre, *one.box.size, 0.0)
-            track = [NO_TRACK if one.track_id is None else one.track_id] * tracked
+            track = [NO_TRACK if one.track_id is None else one.track_id] if tracked else []
             place = images.stem_of(frame) if images else frame
             yield [place, *one.box, *shape, one.confidence, one.class_id, one.class_name, *track]
 
     count = 0
     with complete_file(path, replace=replace) as draft, draft.open("wb") as file:
         file.write(
-            csv_lines([["file_name" if images else "frame", *header, *["tracking_id"] * tracked]])
+            csv_lines(
+                [
+                    [
+                        "file_name" if images else "frame",
+                        *header,
+                        *(["tracking_id"] if tracked else []),
+                    ]
+                ]
+            )
         )
         for count, row in enumerate(rows(), 1):  # noqa: B007
             file.write(csv_lines([row]))

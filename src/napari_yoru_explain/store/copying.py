@@ -3,10 +3,9 @@
 import shutil
 from contextlib import suppress
 from pathlib import Path
-from secrets import token_hex
 
-from napari_yoru_explain.core.errors import ExplainError, bad_data, writing
-from napari_yoru_explain.core.files import relative_path, replace_patiently
+from napari_yoru_explain.core.errors import ExplainError, bad_data
+from napari_yoru_explain.core.files import complete_folder, relative_path
 from napari_yoru_explain.sources.explain_project import objects, read_json
 from napari_yoru_explain.store.arrays import json_text
 from napari_yoru_explain.store.locating import find_model, find_source
@@ -20,21 +19,14 @@ def copy_run(folder: Path, target: Path) -> None:
     run = open_run(folder)
     if target.resolve().is_relative_to(folder.resolve()):
         raise bad_data(f"{target} lies inside the run that is to be copied.")
-    draft = target.absolute().with_name(f".draft-{token_hex(4)}")
-    with writing(target):
-        try:
-            _copy_tree(run.folder, draft)
-            (draft / "manifest.json").write_text(_manifest_for(run, target), "utf-8")
-            if target.exists():
-                target.rmdir()
-            replace_patiently(draft, target)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+    with complete_folder(target) as draft:
+        _copy_tree(run.folder, draft)
+        (draft / "manifest.json").write_text(_manifest_for(run, target), "utf-8")
 
 
 def _copy_tree(folder: Path, target: Path) -> None:
     """Unlike `shutil.copytree`, it stops at the first failure and raises that one."""
-    target.mkdir(parents=True)
+    target.mkdir(exist_ok=True)
     for path in folder.iterdir():
         if path.name in ("run.lock", "manifest.json") or path.name.startswith(".draft-"):
             continue

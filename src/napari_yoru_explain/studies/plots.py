@@ -1,37 +1,32 @@
 """The plot of each study."""
 
 import textwrap
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.patches import Polygon
 
 from napari_yoru_explain.core.boxes import Rect
 from napari_yoru_explain.core.frames import Frame, shape_of
 from napari_yoru_explain.export.figures import as_written, colour_bar, draw_picture
-from napari_yoru_explain.export.palette import SCALES, TARGET, class_colour, rgb_of
+from napari_yoru_explain.export.palette import SCALES, class_colour, rgb_of
 from napari_yoru_explain.export.pictures import view_of
 from napari_yoru_explain.export.wording import caption, counted, legend, number, place
 from napari_yoru_explain.methods.alignment import EXTENT
-from napari_yoru_explain.sources.frames import Frames
 from napari_yoru_explain.store.event import Event, largest_size, map_names
 from napari_yoru_explain.store.header import Header
 
 if TYPE_CHECKING:
     from napari_yoru_explain.studies.across import AcrossRow, Group
     from napari_yoru_explain.studies.checking import CheckRow
-    from napari_yoru_explain.studies.mistakes import Mistake
     from napari_yoru_explain.studies.regions import RegionRow
 
 Values = Mapping[str, Any]
 _MAP, _CHANCE = "#c0141e", "#8a8a8a"
-_WORST = 8
 
 
-def _figure(width: float, height: float, text: str) -> Figure:
+def captioned_figure(width: float, height: float, text: str) -> Figure:
     """A figure that has this height above its text."""
     lines = [line for part in text.split("\n") for line in textwrap.wrap(part, int(15 * width))]
     figure = Figure((width, height + 0.14 * len(lines)), facecolor="white", layout="constrained")
@@ -39,7 +34,7 @@ def _figure(width: float, height: float, text: str) -> Figure:
     return figure
 
 
-def _name(axes: Any, title: str, x: str = "", y: str = "") -> None:
+def name_axes(axes: Any, title: str, x: str = "", y: str = "") -> None:
     axes.set_title(title, fontsize=9, **as_written())
     axes.set_xlabel(x, fontsize=8, **as_written())
     axes.set_ylabel(y, fontsize=8, **as_written())
@@ -50,7 +45,7 @@ def check_figure(
     event: Event, frame: Frame, header: Header, arrays: Values, row: "CheckRow"
 ) -> Figure:
     panels = 3 if "consensus" in arrays else 2
-    figure = _figure(3.5 * panels, 3.4, f"{row.verdict}\n{caption(event, header)}")
+    figure = captioned_figure(3.5 * panels, 3.4, f"{row.verdict}\n{caption(event, header)}")
     row_of_axes = figure.subplots(1, panels)
     score = header.settings.score_text
     score = f"reported {score}" if row.curve_mode == "fixed_candidate" else score
@@ -66,14 +61,14 @@ def check_figure(
         axes.legend([lines[-1], lines[0]], labels, fontsize=8)
         axes.set_xlim(-0.02, 1.02)
         share = f"share of the region {done} ({row.curve_baseline})"
-        _name(axes, f"{name.capitalize()} ({better} is better)", share, score)
+        name_axes(axes, f"{name.capitalize()} ({better} is better)", share, score)
     if "consensus" in arrays:
         axes, view = row_of_axes[2], view_of(event, shape_of(frame))
         ground, agreed = frame[view.slices][..., ::-1], arrays["consensus"][view.slices]
         draw_picture(axes, event, SCALES["consensus"].over(ground, agreed, 1), view)
         agreement, top = number(row.baseline_agreement, ".2f"), number(row.top_overlap, ".0%")
         key = "Δ under every compared fill:\norange above 0, purple below"
-        _name(axes, f"Fills: rank correlation {agreement},\ntop overlap {top}", key)
+        name_axes(axes, f"Fills: rank correlation {agreement},\ntop overlap {top}", key)
     return figure
 
 
@@ -89,7 +84,7 @@ def regions_figure(
         f"{event.detection.label} on {place(event)}; model {header.model_name}. Diamonds: each "
         f"region's Δ. Dots: the same shape at random places. {warning}"
     )
-    figure = _figure(9, max(3.4, 1.1 + 0.4 * len(rows)), text)
+    figure = captioned_figure(9, max(3.4, 1.1 + 0.4 * len(rows)), text)
     picture_axes, axes = figure.subplots(1, 2, width_ratios=(2, 3))
     picture, labels = frame[..., ::-1].astype(float), []
     for line, (row, mask, chance) in enumerate(
@@ -107,37 +102,9 @@ def regions_figure(
     axes.set_yticks(range(len(rows)), labels, **as_written())
     axes.set_ylim(len(rows) - 0.5, -0.5)
     axes.axvline(0, color="black", lw=0.5)
-    _name(picture_axes, "Regions")
+    name_axes(picture_axes, "Regions")
     label = legend(header.settings, "reported" if rows[0].delta_kind == "reported" else "redetect")
-    _name(axes, "Effect of hiding each region", label)
-    return figure
-
-
-def mistakes_figure(
-    mistakes: Sequence["Mistake"], kinds: Sequence[str], frames: Frames, text: str
-) -> Figure:
-    counts = Counter[str](one.kind for one in mistakes)
-    lines, across = 2 if len(mistakes) > _WORST // 2 else 1, _WORST // 2
-    figure = _figure(
-        11, 0.2 + 2.3 * lines, f"{frames.name}. {text} Yellow: the mistake. White: its label."
-    )
-    grid = figure.add_gridspec(lines, 1 + across)
-    bars = figure.add_subplot(grid[:, 0])
-    words = [kind.replace("_", " ") for kind in kinds]
-    bars.bar_label(bars.barh(words, [counts[kind] for kind in kinds], color=_CHANCE), fontsize=8)
-    bars.set(xticks=[], ylim=(len(kinds) - 0.5, -0.5))
-    bars.margins(x=0.2)
-    _name(bars, "Mistakes")
-    for rank, one in enumerate(mistakes[:_WORST]):
-        axes = figure.add_subplot(grid[rank // across, 1 + rank % across])
-        axes.imshow(frames[one.frame_index][..., ::-1])
-        for box, colour in ((one.label, "white"), (one.target, TARGET)):
-            if box is not None:
-                axes.add_patch(Polygon(box.outline.corners(), fill=False, edgecolor=colour))
-        (x, y), half = one.target.box.centre, 0.75 * max(*one.target.box.size, 1)
-        axes.set(xticks=[], yticks=[], xlim=(x - half, x + half), ylim=(y + half, y - half))
-        title = f"{one.kind.replace('_', ' ')}, IoU {one.iou:.2f}"
-        _name(axes, title, f"{one.target.label}, frame {one.frame_index}")
+    name_axes(axes, "Effect of hiding each region", label)
     return figure
 
 
@@ -153,7 +120,7 @@ def across_figure(
         "first. The body lies along x, in body lengths. Head and tail are not told apart: every "
         "map enters both ways round."
     )
-    figure = _figure(10, 2 + 2.9 * len(groups), text)
+    figure = captioned_figure(10, 2 + 2.9 * len(groups), text)
     grid = figure.add_gridspec(len(groups) + 1, 3, height_ratios=[3] * len(groups) + [2])
     for line, (group, count, arrays) in enumerate(groups):
         panels = [figure.add_subplot(grid[line, column]) for column in range(3)]
@@ -169,7 +136,7 @@ def across_figure(
     axes.locator_params("x", integer=True)
     is_measured = any(row.outside_share is not None for row in rows)
     title = "Outside the box" if is_measured else "Outside the box: not measured"
-    _name(
+    name_axes(
         axes,
         title,
         "frame",
@@ -187,14 +154,14 @@ def _draw_mean(
     panels[0].imshow(SCALES[name].over(np.dstack([grey] * 3), arrays["mean"], limit), extent=extent)
     label = legend(header.settings, group.delta_kind).replace(", ", ",\n", 1)
     colour_bar(panels[0].inset_axes((1.04, 0, 0.05, 1)), name, limit, label)
-    _name(panels[0], f"Mean of {group.class_name}, {counted(count, 'map')}")
+    name_axes(panels[0], f"Mean of {group.class_name}, {counted(count, 'map')}")
     others = (("spread_within", "SD between frames"), ("count_frames", "Frames with a score"))
     if animals > 1:
         others = (("spread", "SD between tracks or sources"), ("count", "Those with a score"))
     for axes, (key, title) in zip(panels[1:], others, strict=True):
         image = axes.imshow(arrays[key], extent=extent, vmin=0, cmap="viridis")
         axes.figure.colorbar(image, axes.inset_axes((1.04, 0, 0.05, 1))).ax.tick_params(labelsize=8)
-        _name(axes, title)
+        name_axes(axes, title)
 
 
 def _shares(rows: Sequence["AcrossRow"]) -> tuple[Any, Any]:

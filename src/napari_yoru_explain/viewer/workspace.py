@@ -2,12 +2,17 @@
 
 import warnings
 import weakref
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import napari
+from napari.utils import progress
 
 from napari_yoru_explain.viewer.canvas.layer_sync import LayerSync
 from napari_yoru_explain.viewer.canvas.layers import LayerData, scene_layers
+from napari_yoru_explain.viewer.io.opening import open_scene
 from napari_yoru_explain.viewer.state.dock_state import DockState
 from napari_yoru_explain.viewer.state.scene import Scene
 from napari_yoru_explain.viewer.workarounds import real_viewer
@@ -48,6 +53,21 @@ class Workspace:
             self._actions.close()
             self._actions = None
             self.state.forget_choices()
+
+
+def read_for_napari(path: Path) -> list[LayerData]:
+    """Open a path with the dock's text encoding. A video that must be decoded first shows a bar."""
+    viewer, encoding = napari.current_viewer(), "utf-8"
+    if viewer is not None:
+        encoding = Workspace.of(viewer).state.source_options.options().encoding
+    with ExitStack() as stack:
+        bar = cache(lambda: stack.enter_context(progress(total=100, desc=f"Reading {path.name}")))
+
+        def on_progress(share: float) -> None:
+            if (step := int(100 * share) - bar().n) > 0:
+                bar().update(step)
+
+        return layers_for_napari(open_scene(path, encoding, on_progress))
 
 
 def layers_for_napari(scene: Scene) -> list[LayerData]:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from napari_yoru_explain.core.boxes import Floats
+from napari_yoru_explain.core.private_names import decode_every_candidate
 from napari_yoru_explain.core.vocabulary import ScoreType
 from napari_yoru_explain.detectors.base import Detector, ModelInfo, Prediction
 from napari_yoru_explain.detectors.checkpoint import network_class
@@ -60,7 +61,7 @@ class UltralyticsYolo(UltralyticsModel):
         decoded, *prototypes = decoded if isinstance(decoded, tuple) else (decoded,)
         parts = parts.get("one2one" if self.module.end2end else "one2many", parts)
         if self.module.end2end:  # its output is only the best rows, without their numbers
-            decoded = self.module._inference(parts)
+            decoded = decode_every_candidate(self.module, parts)
         return decoded.mT, parts["scores"].mT, *prototypes
 
     def finish(self, outputs: Outputs, letterbox: Letterbox) -> list[Prediction]:

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from napari_yoru_explain.core.detections import Detection
 from napari_yoru_explain.core.frames import Frame, shape_of
 from napari_yoru_explain.core.progress import Progress
 from napari_yoru_explain.detectors.base import Detector
+from napari_yoru_explain.methods.cutouts import Cutout, Scene
 from napari_yoru_explain.methods.transplants import Answer, Transplant, answer_to, arranged
 from napari_yoru_explain.studies.scene.rows import HOST_KINDS, TESTS, TestName, TrialRow
 from napari_yoru_explain.studies.scene.sampling import Animal
@@ -53,7 +55,18 @@ class Trial:
         return rank, self.row.original_score - found.confidence if is_kept else found.confidence
 
 
-def transplant_for(test: TestName, animal: Animal, host: Animal) -> Transplant | None:
+class Movable(Protocol):
+    """An animal that has been cut out of its scene."""
+
+    @property
+    def detection(self) -> Detection: ...
+    @property
+    def scene(self) -> Scene: ...
+    @property
+    def cutout(self) -> Cutout | None: ...
+
+
+def transplant_for(test: TestName, animal: Movable, host: Movable) -> Transplant | None:
     """The animal with the host's arena, place or company, or all. None if there is no room."""
     floor, place, company = (
         host if test in (changed, "host") else animal for changed in ("arena", "place", "company")
@@ -64,7 +77,7 @@ def transplant_for(test: TestName, animal: Animal, host: Animal) -> Transplant |
     return arranged(floor.scene.floor, animal.cutout, centre, company.scene, company.cutout)
 
 
-def _place_on(floor: Frame, animal: Animal) -> Floats:
+def _place_on(floor: Frame, animal: Movable) -> Floats:
     """The animal's centre. On a frame of another size it keeps its shares of width and height."""
     scale = np.divide(shape_of(floor), shape_of(animal.scene.floor))[::-1]
     return np.asarray(scale * animal.detection.box.centre)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from napari_yoru_explain.core.settings import Settings
@@ -26,11 +25,10 @@ def compare_baselines(
 
 
 def compare_models(
-    actions: Actions, second: Path, shared_scale: bool, show: Callable[[Any], object]
+    actions: Actions, second: Model, shared_scale: bool, show: Callable[[Any], object]
 ) -> None:
-    first = actions.state.snapshot()
-    other = Model(second, first.model.options, first.model.encoding)
-    _compare(actions, [first, replace(actions.state.snapshot(), model=other)], shared_scale, show)
+    variants = [actions.state.snapshot(), replace(actions.state.snapshot(), model=second)]
+    _compare(actions, variants, shared_scale, show)
 
 
 def _compare(

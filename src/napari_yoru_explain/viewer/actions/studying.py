@@ -1,17 +1,16 @@
-"""Check a map, measure regions, average maps and list mistakes, in the background."""
+"""Check a map, measure regions and average maps, in the background."""
 
 from collections.abc import Callable, Generator, Mapping
 from typing import Any
 
 from numpy.typing import ArrayLike
 
-from napari_yoru_explain.core.errors import bad_data, bad_setting
+from napari_yoru_explain.core.errors import bad_data
 from napari_yoru_explain.core.progress import Progress
 from napari_yoru_explain.core.settings import CheckOptions, Filter, RegionOptions
 from napari_yoru_explain.store.event import Event
 from napari_yoru_explain.studies.across import AcrossRow, across_steps
 from napari_yoru_explain.studies.checking import CheckRow, check_event
-from napari_yoru_explain.studies.mistakes import Mistake, mistake_steps, save_mistakes
 from napari_yoru_explain.studies.regions import RegionRow, measure_steps
 from napari_yoru_explain.studies.reopened import ReopenedRun
 from napari_yoru_explain.studies.saving import Finding
@@ -95,36 +94,3 @@ def _queue(
         show(title, finding.figure)
 
     actions.workers.queue(Job(title, work(), on_result))
-
-
-def list_mistakes(
-    actions: Actions, on_listed: Callable[[list[Mistake]], object], show: ShowFigure
-) -> None:
-    """The list is saved in the run that explaining one of its mistakes adds to."""
-    actions.catch_up()
-    state = actions.state
-    asked, labels = state.snapshot(), state.require_scene().labels
-    if labels is None:
-        raise bad_setting("This source has no labels: open a YORU project.")
-
-    def compare(maps: MapSet) -> None:
-        folder = maps.folder
-
-        def work() -> Generator[object, None, Finding[Any] | None]:
-            found = yield from mistake_steps(
-                asked.model.load(), asked.frames, labels, asked.settings
-            )
-            yield found
-            return None if folder is None else save_mistakes(folder, found, asked.frames, labels)
-
-        actions.workers.queue(Job("Listing mistakes", work(), on_result))
-
-    def on_result(result: list[Mistake] | Finding[Any]) -> None:
-        if not isinstance(result, Finding):
-            on_listed(result)
-            return
-        state.said.emit(result.text)
-        if result.rows:
-            show("Mistakes", result.figure)
-
-    actions.explaining.explain([], asked, compare)

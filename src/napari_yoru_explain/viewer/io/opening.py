@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from napari_yoru_explain.core.errors import ExplainError, bad_data
-from napari_yoru_explain.sources.frames import AbsentFrames
+from napari_yoru_explain.sources.frames import AbsentFrames, OnProgress
 from napari_yoru_explain.sources.kinds import is_run
 from napari_yoru_explain.sources.opening import Source, open_source, surroundings, with_table
 from napari_yoru_explain.store.event import Event
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from napari_yoru_explain.studies.checking import CheckRow
 
 
-def open_scene(path: Path) -> Scene:
+def open_scene(path: Path, encoding: str = "utf-8", on_progress: OnProgress | None = None) -> Scene:
     folder = path.parent if path.name.lower() == "manifest.json" else path
     if is_run(folder):
         return run_scene(open_run(folder))
@@ -37,16 +37,25 @@ def open_scene(path: Path) -> Scene:
         path.suffix.lower() in (".tif", ".tiff") and is_stack(path)
     ):
         return run_scene(open_stack(path), has_folder=False)
-    return _source_scene(path)
+    return _source_scene(path, encoding, on_progress=on_progress)
 
 
-def _source_scene(path: Path, video: Path | None = None, source_id: str | None = None) -> Scene:
-    source = open_source(path, video=video, source_id=source_id)
+def _source_scene(
+    path: Path,
+    encoding: str,
+    video: Path | None = None,
+    source_id: str | None = None,
+    on_progress: OnProgress | None = None,
+) -> Scene:
+    source = open_source(path, encoding, video=video, source_id=source_id, on_progress=on_progress)
     scene = Scene(source)
     videos = (one for one in source.videos if one != source.frames.path)
     scene.others = {
-        **{one.name: partial(_source_scene, path, one) for one in videos},
-        **{name: partial(_source_scene, path, None, i) for name, i in source.other_sources.items()},
+        **{one.name: partial(_source_scene, path, encoding, one) for one in videos},
+        **{
+            name: partial(_source_scene, path, encoding, None, i)
+            for name, i in source.other_sources.items()
+        },
     }
     return scene
 

@@ -19,10 +19,9 @@ def get_reader(path: Paths) -> Callable[[Paths], list[Any]] | None:
 
 
 def read(path: Paths) -> list[Any]:
-    from napari_yoru_explain.viewer.io.opening import open_scene
-    from napari_yoru_explain.viewer.workspace import layers_for_napari
+    from napari_yoru_explain.viewer.workspace import read_for_napari
 
-    return [layer for one in _listed(path) for layer in layers_for_napari(open_scene(one))]
+    return [layer for one in _listed(path) for layer in read_for_napari(one)]
 
 
 def _listed(path: Paths) -> list[Path]:

@@ -47,6 +47,7 @@ class DockState:
     scene_changed = Signal()
     model_changed = Signal()
     """Another model has been chosen, or the chosen one has been loaded."""
+    second_changed = Signal()
     changed = Signal()
     listed = Signal()
     """These two pass on the signals of whichever scene is current."""
@@ -66,6 +67,8 @@ class DockState:
         self.detector: Detector | None = None
         self.speed: Speed | None = None
         """These two are the chosen model's, once a worker has found them."""
+        self.second_path: Path | None = None
+        """The model that the chosen one is compared with."""
         self.chosen_runs_folder: Path | None = None
         self._introduced: WeakSet[Scene] = WeakSet()
         self._lister: Callable[[], Listing] | None = None
@@ -110,6 +113,17 @@ class DockState:
         else:
             self._tell_scene()
 
+    def choose_second(self, path: Path | None) -> None:
+        self.second_path = path
+        self.second_changed.emit()
+
+    def second_model(self) -> Model | None:
+        """It is run with the options of the chosen one."""
+        first = self.require_model()
+        if self.second_path is None:
+            return None
+        return Model(self.second_path, first.options, first.encoding)
+
     def apply_options(self) -> None:
         """Make the scene and the chosen model follow the options that have been typed."""
         reading, options = self.source_options.options(), self.detector_options.options()
@@ -141,6 +155,7 @@ class DockState:
         self.filter.fill(Filter())
         self.status_filter, self.frames_text, self.every = None, "", 1
         self.model_paths, self.chosen_runs_folder = [], None
+        self.second_path = None
         self._introduced.clear()
         self._set_model(None)
 

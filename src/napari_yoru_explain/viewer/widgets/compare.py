@@ -4,12 +4,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtWidgets import QCheckBox, QComboBox
+from qtpy.QtWidgets import QCheckBox
 
 from napari_yoru_explain.core.baselines import BASELINES
 from napari_yoru_explain.core.errors import bad_setting
 from napari_yoru_explain.store.config import save_settings
-from napari_yoru_explain.store.header import model_label
 from napari_yoru_explain.store.reading import load_settings
 from napari_yoru_explain.viewer.actions.comparing import compare_baselines, compare_models
 from napari_yoru_explain.viewer.widgets.panel import (
@@ -18,10 +17,10 @@ from napari_yoru_explain.viewer.widgets.panel import (
     heading,
     label,
     row,
-    shrinkable,
     tip,
 )
 from napari_yoru_explain.viewer.widgets.probe import Probe
+from napari_yoru_explain.viewer.widgets.second_model import SecondModel
 
 _BASELINES: dict[str, dict[str, Any]] = {
     "colour": {"baseline": "constant"},
@@ -39,13 +38,7 @@ class ComparePanel(Panel):
         self.by_baseline = self.button(
             "Compare baselines", "Explain the selected detection under each.", self._baselines
         )
-        self.second = shrinkable(QComboBox(toolTip=tip("The model to compare with.")))
-        self.second.setPlaceholderText("A second model")
-        browse = self.button(
-            "…",
-            "Choose a model file.",
-            lambda: self.ask("Second model", self.offer_model, "Models (*.pt *.onnx)"),
-        )
+        self.second = SecondModel(link)
         self.by_model = self.button(
             "Compare models", "Explain the selected animal with both.", self._models
         )
@@ -71,25 +64,12 @@ class ComparePanel(Panel):
             label("The size of Δ depends on the baseline, so a claim should show more than one."),
             *(row(*boxes[start : start + 3]) for start in range(0, len(boxes), 3)),
             self.by_baseline,
-            row(self.second, browse),
+            self.second,
             self.by_model,
             self.shared,
             heading("Settings"),
             row(save, load),
         )
-        link.listen(self.state.model_changed, self._list_models)
-        self._list_models()
-
-    def _list_models(self) -> None:
-        scene, model = self.state.scene, self.state.model
-        for path in reversed(scene.models if scene else ()):
-            if model is None or path != model.path:
-                self.offer_model(path)
-
-    def offer_model(self, path: Path) -> None:
-        if self.second.findData(str(path)) < 0:
-            self.second.addItem(model_label(path.parts), str(path))
-        self.second.setCurrentIndex(self.second.findData(str(path)))
 
     def save_to(self, path: Path) -> None:
         save_settings(self.state.settings.options(), path)
@@ -111,9 +91,7 @@ class ComparePanel(Panel):
 
     def _models(self) -> None:
         self.commands.catch_up()
-        if not self.second.currentData():
+        if (second := self.state.second_model()) is None:
             raise bad_setting("Choose a second model.")
         show = partial(self.show_figure, "Side by side")
-        compare_models(
-            self.commands, Path(self.second.currentData()), self.shared.isChecked(), show
-        )
+        compare_models(self.commands, second, self.shared.isChecked(), show)

@@ -19,6 +19,7 @@ from napari_yoru_explain.viewer.actions import keys
 from napari_yoru_explain.viewer.state import scopes
 from napari_yoru_explain.viewer.state.listing import STATUSES, Listing
 from napari_yoru_explain.viewer.state.scopes import Plan
+from napari_yoru_explain.viewer.widgets.label_next import LabelNext
 from napari_yoru_explain.viewer.widgets.panel import Link, Panel, label, row, shrinkable, tip
 from napari_yoru_explain.viewer.widgets.table import DetectionsView
 from napari_yoru_explain.viewer.widgets.timeline import Timeline
@@ -74,6 +75,7 @@ class FindPanel(Panel):
             self.button("Explain", "Explain all of these.", self._start),
             label(),
         )
+        self.label_next = LabelNext(link)
         lowest, highest, track = self.limits.values()
         self.lay_out(
             row(QLabel("Boxes"), self.origin, self.load),
@@ -85,6 +87,7 @@ class FindPanel(Panel):
             self.table,
             row(self.scope, self.explain),
             self.estimate,
+            self.label_next,
             stretch={self.timeline: 1, self.table: 2},
         )
         self._list_soon, self._plan_soon = self._timer(self._relist), self._timer(self._make_plan)
