@@ -30,17 +30,18 @@ def scene(
 ) -> None:
     """Test whether the class comes from the animal, or from its arena, place or company."""
     from napari_yoru_explain.cli.detecting import load, open_as
+    from napari_yoru_explain.sources.opening import runs_folder
     from napari_yoru_explain.store.paths import refuse_occupied
-    from napari_yoru_explain.studies.scene.files import default_folder
+    from napari_yoru_explain.studies.scene.files import new_folder_in
     from napari_yoru_explain.studies.scene.steps import scene_steps
 
     if out is not None:
         refuse_occupied(out)
     opened = [open_as(source, reading) for source in sources]
     detector = load(model, options, reading.encoding)
+    folder = out or new_folder_in(runs_folder(opened[0]))
     try:
-        work = scene_steps(detector, opened, sampling, out=out or default_folder(opened[0]))
-        result = with_bar(work)
+        result = with_bar(scene_steps(detector, opened, sampling, out=folder))
     except KeyboardInterrupt:
         say("Cancelled.")
         raise typer.Exit(130) from None

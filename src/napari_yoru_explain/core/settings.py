@@ -61,7 +61,7 @@ def _encoding(value: str) -> str:
 
 _Side = Annotated[int, Field(ge=1, le=MAX_FRAME_SIDE)]
 Size = Annotated[tuple[_Side, _Side], BeforeValidator(_height_and_width)]
-FilePath = Annotated[Path, AfterValidator(lambda path: path.absolute())]
+AnyFile = Annotated[Path | None, AfterValidator(lambda path: path and path.absolute())]
 Colour = Annotated[str, AfterValidator(_colour)]
 if TYPE_CHECKING:
     BaselineName = str
@@ -144,7 +144,7 @@ class Settings(Options):
         8.0, "Blur sigma", "Standard deviation of the blur baseline, in pixels.", gt=0, le=256
     )
     seed: int = setting(0, "Seed", "Seed of the noise baseline.", ge=0, lt=2**31)
-    arena_picture: FilePath | None = setting(None, "Arena picture", _ARENA_PICTURE)
+    arena_picture: AnyFile = setting(None, "Arena picture", _ARENA_PICTURE)
     score_type: ScoreType = setting(
         "confidence", "Score", "The number to explain. confidence is the one that YORU reports."
     )
@@ -375,7 +375,7 @@ class SceneOptions(Options):
         le=1_000_000,
     )
     seed: int = setting(0, "Seed", "Seed of the frames, animals and hosts.", ge=0, lt=2**31)
-    arena_picture: FilePath | None = setting(None, "Arena picture", _ARENA_PICTURE)
+    arena_picture: AnyFile = setting(None, "Arena picture", _ARENA_PICTURE)
 
 
 def class_number(wanted: str | None, names: Mapping[int, str]) -> int | None:

@@ -111,6 +111,16 @@ def comparison_figure(
     return figure
 
 
+def picture_figure(frame: Frame, text: str) -> Figure:
+    """One B,G,R picture with a caption."""
+    figure = Figure((7, 6), facecolor="white", layout="constrained")
+    axes = figure.subplots()
+    axes.imshow(frame[..., ::-1])
+    axes.set(xticks=[], yticks=[])
+    axes.set_xlabel(textwrap.fill(text, 90), fontsize=9, **as_written())
+    return figure
+
+
 def figure_bytes(figure: Figure, kind: str = "png", dpi: int = 300) -> bytes:
     """SVG and PDF keep their text as text."""
     buffer = io.BytesIO()

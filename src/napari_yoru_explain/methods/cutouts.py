@@ -49,7 +49,7 @@ class Cutout:
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class CutFrame:
     """A frame taken apart."""
 
     floor: Frame
@@ -66,7 +66,7 @@ class Scene:
         detections: Sequence[Detection],
         arena: Arena = INPAINTED,
         silhouettes: Labels | None = None,
-    ) -> "Scene":
+    ) -> "CutFrame":
         """`silhouettes` replace the ones that would be found, and may add undetected animals."""
         animals = distinct_animals(detections)
         arena = arena.for_frame(frame, animals)

@@ -77,7 +77,8 @@ def inpainted(frame: Frame, holes: Mask) -> Frame:
         thickness = 2 * cv2.distanceTransform(hole.view(np.uint8), cv2.DIST_L2, 3).max()
         side = max(int(min(thickness, *hole.shape)) // _TILES_ACROSS_A_HOLE, _SMALLEST_TILE)
         grain = (frame[window.slices] - blurred(smooth, side / 2)) * known[..., None]
-        filled = smooth + _borrowed(grain, known, side)
+        borrowed = _borrowed(grain, known, side)
+        filled = smooth + borrowed - borrowed[hole].mean(0)
         np.copyto(result[window.slices], as_pixels(filled), where=hole[..., None])
     return result
 

@@ -84,6 +84,7 @@ def floor_in(window: Rect, frame: Frame, arena: Frame | None, free: Mask, size: 
 
 def _animal_in(difference: Picture, free: Mask, animal: Detection, window: Rect) -> Mask:
     """The body stands out clearly. Wings and legs are fainter, and count if they touch it."""
+    unblurred = strength_of(difference)
     difference = blurred(difference, max(animal.size / 150, 0.5))
     strength = strength_of(difference)
     in_box = inside_mask(animal.outline, window)
@@ -109,6 +110,7 @@ def _animal_in(difference: Picture, free: Mask, animal: Detection, window: Rect)
     core = body & (strength >= _CORE * np.quantile(strength[body], 0.9))
     outlined = _outlined(strength, (strength >= faint) & alike & reach, core, free, animal.size)
     mask = _touching(outlined | unlike | core, body)
+    mask &= core | (unblurred >= faint / 2)  # blurring has widened it
     gaps = without_gaps(mask) & ~mask
     return np.asarray(mask | _small_parts(gaps, 0.1 * mask.sum()))
 
@@ -154,11 +156,18 @@ def _part_touching(
         alone = (claims[window.slices] == 1) | (in_box & (boxed[window.slices] == 1))
         sure = _main_parts(mask & alone) if (mask & ~alone).any() else mask
         markers[window.slices][sure] = number
-    for number, animal, window, mask in found:  # the middle of a box is its own animal's
+    # An animal lies about evenly around the middle of its box, which tells where it goes on.
+    guesses, votes = np.zeros_like(labels), np.zeros_like(labels)
+    for number, animal, window, mask in found:
         if mask.any():
-            pixels = np.argwhere(mask) + np.array([window.y0, window.x0])
-            y, x = pixels[np.hypot(*(pixels + 0.5 - animal.box.centre[::-1]).T).argmin()]
-            markers[y, x] = markers[y, x] or number
+            middle = np.subtract(animal.box.centre, window[:2])[::-1] - 0.5
+            is_sure = markers[window.slices] == number
+            guess = mask & ndimage.affine_transform(is_sure, -np.eye(2), 2 * middle, order=0)
+            pixels = np.argwhere(mask)
+            guess[tuple(pixels[np.hypot(*(pixels - middle).T).argmin()])] = True
+            guesses[window.slices][guess] = number
+            votes[window.slices] += guess
+    markers = np.where((markers == 0) & (votes == 1), guesses, markers)
     (area,) = ndimage.find_objects(np.minimum(claims, 1))
     depth = ndimage.distance_transform_edt(claims[area] > 0)
     parted = watershed(-depth, markers[area], mask=claims[area] > 0, connectivity=2)

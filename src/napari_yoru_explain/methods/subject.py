@@ -82,12 +82,12 @@ class Subject:
     ) -> "Subject":
         # Imported only here, because scikit-image and scipy would delay every other map.
         from napari_yoru_explain.methods.arena import INPAINTED, given_arena
-        from napari_yoru_explain.methods.cutouts import Scene
+        from napari_yoru_explain.methods.cutouts import CutFrame
 
         if arena is None:
             picture = self.settings.arena_picture
             arena = INPAINTED if picture is None else given_arena(picture)
-        scene = Scene.of(frame, [*detections, self.asked], arena)
+        scene = CutFrame.of(frame, [*detections, self.asked], arena)
         return replace(self, arena=scene.empty_arena, silhouette=scene.silhouette_of(self.asked))
 
     def fill(self, frame: Frame, settings: Settings | None = None) -> Fill:

@@ -18,7 +18,7 @@ from napari_yoru_explain.detectors.base import Detector, Prediction
 from napari_yoru_explain.engines.edits import Edits
 from napari_yoru_explain.engines.evaluate import evaluate
 from napari_yoru_explain.engines.following import Target
-from napari_yoru_explain.methods.cutouts import Cutout, Scene
+from napari_yoru_explain.methods.cutouts import CutFrame, Cutout
 from napari_yoru_explain.methods.inpainting import as_pixels
 from napari_yoru_explain.methods.silhouettes import strength_of
 
@@ -73,7 +73,7 @@ class Transplant:
     shows_animal: bool = True
 
     @classmethod
-    def at_home(cls, scene: Scene, animal: Cutout) -> "Transplant":
+    def at_home(cls, scene: CutFrame, animal: Cutout) -> "Transplant":
         """Every animal of the scene put back where it was."""
         return cls(scene.floor, Placed(animal), [Placed(one) for one in scene.others(animal)])
 
@@ -85,6 +85,14 @@ class Transplant:
     def boxes(self) -> list[Detection]:
         """Where each animal now is, with the class that it had on its own frame."""
         return [one.detection for one in self.shown]
+
+    def moved_to(self, centre: Floats) -> "Transplant | None":
+        """With the animal there and its neighbours where they are. None if the place is taken."""
+        seating = Seating(self.floor)
+        for neighbour in self.neighbours:
+            seating.take(neighbour)
+        placed = Placed.at(self.animal.cutout, centre).nudged_into(self.floor)
+        return replace(self, animal=placed) if seating.is_free(placed) else None
 
     def picture(self) -> Frame:
         picture = self.floor.copy()
@@ -126,7 +134,7 @@ class Seating:
 
 
 def arranged(
-    floor: Frame, animal: Cutout, centre: Floats, company: Scene, around: Cutout
+    floor: Frame, animal: Cutout, centre: Floats, company: CutFrame, around: Cutout
 ) -> Transplant | None:
     """The animal at `centre`, with the neighbours that `around` has in `company`.
 
@@ -174,6 +182,8 @@ class Answer(NamedTuple):
     fate: Fate
     found: Detection | None = None
     """The strongest detection there. Without one there is no score."""
+    reported: Sequence[Detection] = ()
+    """All detections on the picture."""
     message: str = ""
     """Why the detector failed."""
 
@@ -211,5 +221,6 @@ def answer_to(detector: Detector, transplant: Transplant) -> Answer:
         return Answer("failed", message=" ".join(evaluation.notes) or "The score is not finite.")
     found = strongest_on(animal, watched.reported, [one.detection for one in transplant.neighbours])
     if found is None:
-        return Answer("not_detected")
-    return Answer("kept" if found.class_id == animal.class_id else "class_changed", found)
+        return Answer("not_detected", None, watched.reported)
+    fate: Fate = "kept" if found.class_id == animal.class_id else "class_changed"
+    return Answer(fate, found, watched.reported)

@@ -18,12 +18,14 @@ from napari_yoru_explain.methods.arena import (
     median_arena,
 )
 from napari_yoru_explain.sources.frames import Frames
+from napari_yoru_explain.sources.images import ImageFrames
+from napari_yoru_explain.sources.made_frames import MadeFrames
 from napari_yoru_explain.store.event import Event
 
 
 def is_recording(frames: Frames) -> bool:
     """Whether the frames may come from one camera. A folder's images often do not."""
-    return frames.kind != "images"
+    return not isinstance(frames, ImageFrames | MadeFrames)
 
 
 def evenly(count: int, wanted: int) -> list[int]:

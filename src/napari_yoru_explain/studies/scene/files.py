@@ -7,8 +7,6 @@ from secrets import token_hex
 
 from napari_yoru_explain.core.files import complete_file, sha256
 from napari_yoru_explain.export.figures import figure_bytes
-from napari_yoru_explain.sources.frames import Frames
-from napari_yoru_explain.sources.opening import runs_folder
 from napari_yoru_explain.store.arrays import json_text, png_bytes
 from napari_yoru_explain.store.paths import refuse_occupied
 from napari_yoru_explain.studies.saving import write_rows
@@ -29,8 +27,8 @@ _OF_THE_MANIFEST = {
 }
 
 
-def default_folder(frames: Frames) -> Path:
-    return runs_folder(frames) / f"{datetime.now():%Y%m%d-%H%M%S}_scene_{token_hex(3)}"
+def new_folder_in(runs: Path) -> Path:
+    return runs / f"{datetime.now():%Y%m%d-%H%M%S}_scene_{token_hex(3)}"
 
 
 def save_scene(result: SceneResult, folder: Path) -> SceneResult:

@@ -80,17 +80,30 @@ class SceneResult:
             return [f"Not tested. {self.untested['host']}", *self._with_like_hosts()]
         found, sentences = self.dependences, []
         for test in sorted(TESTS, key=lambda test: test not in found):
-            whole, *classes = (row for row in self.summary if row.test == test)
-            dependent = [row for row in classes if row.verdict == "depends"]
-            if whole.verdict == "depends" or not dependent:
-                sentences.append(_finding(test, whole, "the class"))
-            else:
-                sentences += [
-                    _finding(test, row, f"the class {row.behavior_class}") for row in dependent
-                ]
+            for row in self._telling(test):
+                name = "" if row is self.summary_of(test) else f" {row.behavior_class}"
+                sentences.append(_finding(test, row, f"the class{name}"))
             if test == "arena" and self.arena_map is not None:
                 sentences.append(self.arena_map.text)
         return sentences
+
+    @property
+    def in_brief(self) -> str:
+        """The model's name, and a short line for each test."""
+        lines = [f"Model {self.header.model_name}"]
+        for test in TESTS:
+            for row in self._telling(test):
+                whose = "" if row is self.summary_of(test) else f" for {row.behavior_class}"
+                gap = "" if row.gap is None else f", gap {row.gap:z.2f} ({_interval(row)})"
+                lines.append(f"{test.capitalize()}: {row.verdict.replace('_', ' ')}{whose}{gap}")
+        reasons = (self.summary_of(test).reason for test in TESTS)
+        return "\n".join([*lines, *dict.fromkeys(filter(None, reasons))])
+
+    def _telling(self, test: TestName) -> list[SummaryRow]:
+        """The row of all classes, unless it would hide that one of them depends."""
+        whole, *classes = (row for row in self.summary if row.test == test)
+        dependent = [row for row in classes if row.verdict == "depends"]
+        return [whole] if whole.verdict == "depends" or not dependent else dependent
 
     def _with_like_hosts(self) -> list[str]:
         rows = {test: self.summary_of(test) for test in TESTS}
@@ -167,6 +180,10 @@ class SceneResult:
         return "\n".join([*self.findings, "", " ".join(self.notes)])
 
 
+def _interval(row: SummaryRow) -> str:
+    return f"{row.gap_low:z.2f} to {row.gap_high:z.2f}"
+
+
 def _finding(test: TestName, row: SummaryRow, subject: str) -> str:
     cause = _CAUSES[test]
     if row.verdict == "not_tested":
@@ -179,7 +196,7 @@ def _finding(test: TestName, row: SummaryRow, subject: str) -> str:
     text = (
         f"{start} {TESTS[test].capitalize()}, animals kept it in {row.kept_like:.0%} of trials "
         f"with like hosts and {row.kept_unlike:.0%} with unlike hosts (gap {row.gap:z.2f}, 95% "
-        f"interval {row.gap_low:z.2f} to {row.gap_high:z.2f}, {counted(row.n_animals, 'animal')})."
+        f"interval {_interval(row)}, {counted(row.n_animals, 'animal')})."
     )
     if row.verdict == "depends":
         text += (

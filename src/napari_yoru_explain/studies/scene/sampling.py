@@ -23,7 +23,7 @@ from napari_yoru_explain.methods.arena import (
     given_arena,
     median_arena,
 )
-from napari_yoru_explain.methods.cutouts import Cutout, Scene
+from napari_yoru_explain.methods.cutouts import CutFrame, Cutout
 from napari_yoru_explain.methods.silhouettes import Labels
 from napari_yoru_explain.methods.transplants import Transplant, answer_to
 from napari_yoru_explain.runs.arenas import detected, evenly, is_recording
@@ -63,7 +63,7 @@ class Animal:
     row: AnimalRow
     frames: Frames
     detection: Detection
-    scene: Scene
+    scene: CutFrame
     cutout: Cutout | None
 
     @property
@@ -167,14 +167,14 @@ def control_steps(
     silhouettes: Mapping[FrameId, Labels],
 ) -> Generator[Progress, None, list[Animal]]:
     """Cut the animals out. Removed, each must not be detected, and put back it must be."""
-    scenes: dict[FrameId, Scene] = {}
+    scenes: dict[FrameId, CutFrame] = {}
     animals: list[Animal] = []
     for number, (where, found) in enumerate(chosen, 1):
         yield Progress("controls", (number - 1) / len(chosen))
         frames, arena = survey.sources[where.source], survey.arenas[where.source]
         if where not in scenes:
             frame, detections = frames[where.frame], survey.detections[where]
-            scenes[where] = Scene.of(frame, detections, arena, silhouettes.get(where))
+            scenes[where] = CutFrame.of(frame, detections, arena, silhouettes.get(where))
         if number == len(chosen) or chosen[number][0].source != where.source:
             frames.close()
         scene, file = scenes[where], frames.file_of(where.frame)

@@ -43,6 +43,13 @@ class Trial:
         return f"{row.trial_id}: {row.test}, {row.host_kind} host ({row.host_class})"
 
     @property
+    def text(self) -> str:
+        row = self.row
+        where = row.image_name or f"frame {row.frame_index}"
+        before = f"Before, on {where}: {self.animal.detection.label}"
+        return f"{self.title}\n{before}\nAfter: {self.answer.text}"
+
+    @property
     def strength(self) -> tuple[int, float]:
         """Another class is stronger than no detection, and that is stronger than a lower score."""
         fate, found = self.answer.fate, self.answer.found

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from napari_yoru_explain.core.boxes import Outline, Rect
 from napari_yoru_explain.core.detections import Detection
 from napari_yoru_explain.core.frames import Frame
+from napari_yoru_explain.core.progress import finish
 from napari_yoru_explain.export.patches import moved_outline
 from napari_yoru_explain.export.wording import outcome_text
 from napari_yoru_explain.viewer.state.dock_state import Snapshot
@@ -40,7 +41,12 @@ class Prober:
 
         (index, detection), detector = self.target, self.asked.model.load()
         frame, settings = self.asked.frames[index], self.asked.settings.but(method="occlusion")
-        subject = Subject.find(detector, frame, detection, settings)
+        arena = None
+        if settings.needs_arena:
+            from napari_yoru_explain.runs.arenas import arena_steps
+
+            arena = finish(arena_steps(detector, self.asked.frames, settings.arena_picture))
+        subject = Subject.find(detector, frame, detection, settings, arena)
         return frame, subject, hide_box(detector, frame, subject, subject.settings).removes
 
     def measure(self, rect: Rect) -> Probed:

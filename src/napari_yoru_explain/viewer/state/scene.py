@@ -27,6 +27,7 @@ from napari_yoru_explain.sources.table import DetectionTable
 from napari_yoru_explain.store.event import Event
 from napari_yoru_explain.store.locating import AS_RECORDED, RunSource, Whereabouts
 from napari_yoru_explain.viewer.state.map_set import MapSet, PartialMap, Planes, has_map
+from napari_yoru_explain.viewer.state.transplanting import Transplanting
 
 _REACH = 30  # frames over which an animal without a track id is followed through a jump
 View = Literal["delta_map", "consensus"] | None
@@ -65,6 +66,8 @@ class Scene:
         self.own_scales = False
         self.view: View = None
         self._anchor: tuple[int, Detection] | None = None
+
+        self.transplanting = Transplanting()
 
         self.others: Mapping[str, Callable[[], Scene]] = {}
         """Sources that lie around this one, by name."""

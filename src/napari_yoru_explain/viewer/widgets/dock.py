@@ -18,6 +18,7 @@ _TABS = {
     "Find": "Look through a whole video, and explain many detections.",
     "Compare": "Probe with a rectangle; compare baselines or models.",
     "Check": "Can the map be trusted? Which body part? Why was it missed?",
+    "Scene": "Does the class come from the animal, or from its arena, place or company?",
 }
 
 

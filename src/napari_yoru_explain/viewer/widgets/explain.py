@@ -112,6 +112,8 @@ class ExplainPanel(Panel):
         unused |= {one.setting for one in BASELINES.values()} - {
             BASELINES[draft["baseline"]].setting
         }
+        if not BASELINES[draft["baseline"]].from_arena:
+            unused.add("arena_picture")
         if draft["patch_fraction"]:
             unused |= {"patch_size", "stride"}
         for field in (*self.common, *self.rare):
