@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from napari_yoru_explain.core.environment import keep_triton_from_crashing
 from napari_yoru_explain.core.opencv import cv2
 from napari_yoru_explain.viewer.state.model import Model
 from tests.support import scenes
@@ -13,6 +14,8 @@ from tests.support.runs import image_folder
 @pytest.fixture
 def using(user, tmp_path, monkeypatch):
     """Opens drawn frames, on the second of them, with a detector that follows this rule."""
+
+    keep_triton_from_crashing()  # as loading a model file would
 
     def open_with(rule):
         monkeypatch.setattr(Model, "load", lambda self: scenes.reader(rule))

@@ -1,5 +1,6 @@
 """Upright and rotated boxes, in frame pixels from the top left."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -26,6 +27,19 @@ class Rect(NamedTuple):
     @property
     def shape(self) -> Shape:
         return self.y1 - self.y0, self.x1 - self.x0
+
+    def hull(self, other: "Rect") -> "Rect":
+        """The smallest rectangle that holds both."""
+        return Rect(*map(min, self[:2], other[:2]), *map(max, self[2:], other[2:]))
+
+    def grown(self, margin: int, frame: Shape) -> "Rect":
+        """With this margin on each side, as far as the frame goes."""
+        x0, y0, x1, y1 = self
+        return Box(x0 - margin, y0 - margin, x1 + margin, y1 + margin).pixels(frame)
+
+    def within(self, outer: "Rect") -> "Rect":
+        """The same pixels, counted from the top left of `outer`."""
+        return Rect(self.x0 - outer.x0, self.y0 - outer.y0, self.x1 - outer.x0, self.y1 - outer.y0)
 
 
 class Box(NamedTuple):
@@ -105,7 +119,9 @@ def iou(first: Outline, second: Outline) -> float:
     if isinstance(first, Box) and isinstance(second, Box):
         width = min(first.x2, second.x2) - max(first.x1, second.x1)
         height = min(first.y2, second.y2) - max(first.y1, second.y1)
-        return float(box_iou(first, second)) if width > 0 and height > 0 else 0.0
+        if not (width > 0 and height > 0):
+            return 0.0
+        return width * height / (math.prod(first.size) + math.prod(second.size) - width * height)
     a, b = first.corners().tolist(), second.corners().tolist()
     shared = _area(_clip(a, b))
     union = _area(a) + _area(b) - shared

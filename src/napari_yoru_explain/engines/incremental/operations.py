@@ -3,21 +3,25 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from typing import Any, cast
+from functools import cached_property, reduce
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 from napari_yoru_explain.core.boxes import Shape
-from napari_yoru_explain.engines.incremental.tracing import Call, Ref, aten
-from napari_yoru_explain.engines.incremental.windows import SAME_CELL, Reach
-
-_HAS_ONEDNN = (
-    torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
+from napari_yoru_explain.engines.incremental.same_bits import Geometry, SameBitsConvolution
+from napari_yoru_explain.engines.incremental.tracing import Call, Ref
+from napari_yoru_explain.engines.torch_internals import (
+    aten,
+    convolve,
+    named_arguments,
+    tensors_in,
+    tree_flatten,
+    tree_unflatten,
 )
+from napari_yoru_explain.engines.windows import SAME_CELL, Reach
 
 
 @dataclass(frozen=True)
@@ -41,18 +45,16 @@ class Convolution:
     groups: int = 1
     silu: bool = False
 
-    def __post_init__(self) -> None:
-        self.weight = self.weight.contiguous(memory_format=torch.channels_last)
+    @cached_property
+    def _kernel(self) -> Tensor:
+        return self.weight.contiguous(memory_format=torch.channels_last)
 
     def __call__(self, x: Tensor, pad: Shape = (0, 0)) -> Tensor:
-        weights, spacing = (self.weight, self.bias), (self.dilation, self.groups)
-        if _HAS_ONEDNN and self.weight.shape[2:] == (1, 1):
-            # With so little arithmetic for each cell, a second pass for the SiLU would show.
-            activation = "swish" if self.silu else "none", list[float](), ""
-            fused = torch.ops.mkldnn._convolution_pointwise.default
-            return cast(Tensor, fused(x, *weights, pad, self.stride, *spacing, *activation))
-        y = torch.conv2d(x, *weights, self.stride, pad, *spacing)
+        y = convolve(x, self._kernel, self.bias, self.stride, pad, self.dilation, self.groups)
         return functional.silu(y, inplace=True) if self.silu else y
+
+
+CONVOLUTIONS = (Convolution, SameBitsConvolution)
 
 
 def describe(call: Call, calls: Sequence[Call], *, on_maps: bool) -> Operation:
@@ -69,15 +71,28 @@ def describe(call: Call, calls: Sequence[Call], *, on_maps: bool) -> Operation:
     return Operation(_replay(call), None)
 
 
+def with_same_bits(operation: Operation, call: Call, cells: Shape) -> Operation:
+    """A convolution's operation, changed to give the plain pass's bits: on windows, if it can."""
+    conv, reach = operation.function, operation.reach
+    assert isinstance(conv, Convolution)
+    assert reach is not None
+    weight = _arguments(call)["weight"]
+    layout = torch.contiguous_format if call.is_contiguous else torch.channels_last
+    geometry = Geometry(
+        _pair(weight.shape[2:]), conv.stride, reach.pad, conv.dilation, conv.groups, cells, layout
+    )
+    function = SameBitsConvolution(weight, conv.bias, geometry)
+    return (
+        Operation(function, reach) if function.works_on_windows else Operation(_replay(call), None)
+    )
+
+
 def is_map(call: Call) -> bool:
     return len(call.shape) == 4 and call.shape[0] == 1 and call.dtype == torch.float32
 
 
 def _arguments(call: Call) -> dict[str, Any]:
-    """The call's arguments by name, with their defaults."""
-    schema = call.op._schema.arguments
-    given = dict(zip((argument.name for argument in schema), call.args, strict=False))
-    return {argument.name: argument.default_value for argument in schema} | given | call.kwargs
+    return named_arguments(call.op, call.args, call.kwargs)
 
 
 def _replay(call: Call) -> Callable[..., Tensor]:
@@ -96,7 +111,7 @@ def _replay(call: Call) -> Callable[..., Tensor]:
 
 def _cell_by_cell(call: Call, inputs: Sequence[Call]) -> bool:
     """True if each cell depends on that cell of its inputs alone, in the same way everywhere."""
-    constants = [x for x in tree_leaves((call.args, call.kwargs)) if isinstance(x, Tensor)]
+    constants = tensors_in((call.args, call.kwargs))
     activations = (aten.hardswish, aten.hardsigmoid, aten.hardtanh, aten.leaky_relu, aten.mish)
     return (
         (torch.Tag.pointwise in call.op.tags or call.op.overloadpacket in activations)
@@ -141,11 +156,9 @@ def _pooling(call: Call, a: dict[str, Any], shape: Sequence[int]) -> Operation |
         x = reduce(lambda x, axis: _running_maximum(x, axis + 2, kernel[axis]), (0, 1), x)
         return x[:, :, :: stride[0], :: stride[1]]
 
-    if a["ceil_mode"]:
-        return None
     if "dilation" in a:
         return Operation(maximum, reach, -math.inf) if _pair(a["dilation"]) == (1, 1) else None
-    if a["divisor_override"] or (any(pad) and not a["count_include_pad"]):
+    if a["ceil_mode"] or a["divisor_override"] or (any(pad) and not a["count_include_pad"]):
         return None
     return Operation(lambda x: functional.avg_pool2d(x, kernel, stride), reach)
 
@@ -168,6 +181,13 @@ def _every_nth(call: Call, a: dict[str, Any], shape: Sequence[int]) -> Operation
     return Operation(lambda x: x[:, :, :: stride[0], :: stride[1]], Reach((1, 1), stride, pad))
 
 
+def _padding(call: Call, a: dict[str, Any], shape: Sequence[int]) -> Operation | None:
+    if len(a["pad"]) != 4:
+        return None
+    left, _, top, _ = a["pad"]
+    return Operation(lambda x: x, Reach(pad=(top, left)), a["value"])
+
+
 def _batch_norm(call: Call, a: dict[str, Any], shape: Sequence[int]) -> Operation | None:
     return None if a["training"] else Operation(_replay(call))
 
@@ -178,6 +198,7 @@ _RULES: dict[Any, Callable[[Call, dict[str, Any], Sequence[int]], Operation | No
     aten.avg_pool2d: _pooling,
     aten.upsample_nearest2d: _nearest,
     aten.slice: _every_nth,
+    aten.constant_pad_nd: _padding,
     aten.native_batch_norm: _batch_norm,
 }
 
@@ -201,3 +222,9 @@ def joins_channels(call: Call) -> bool:
     if call.op != aten.cat.default or _arguments(call)["dim"] % 4 != 1:
         return False
     return all(isinstance(x, Ref) for x in call.args[0])
+
+
+def multiplies_matrices(call: Call) -> bool:
+    """True for a few large products of computed matrices, as in attention."""
+    is_product = call.op == aten.bmm.default and len(call.inputs) == 2
+    return is_product and call.dtype == torch.float32 and math.prod(call.shape[1:]) >= 10_000
