@@ -99,6 +99,14 @@ def test_touching_animals_are_parted(rng):
     assert min(overlaps(CutFrame.of(truth.frame, truth.boxes), truth)) > 0.85
 
 
+def test_a_marking_in_the_floors_colour_travels_with_the_body(rng):
+    truth = drawn(rough_floor(rng), [oval(60, 50, 20, 12)])
+    truth.frame[oval(60, 50, 9, 6)] = 175
+    (cutout,) = CutFrame.of(truth.frame, truth.boxes).cutouts
+    picture = Transplant(np.full_like(truth.floor, 100), Placed(cutout)).picture()
+    assert error(picture[truth.labels > 0], truth.frame[truth.labels > 0]) == 0
+
+
 def test_the_fill_has_the_floors_grain(rng):
     truth = drawn(
         rough_floor(rng, (200, 200), roughness=10), [oval(100, 100, 40, 25, 0, (200, 200))]

@@ -11,6 +11,7 @@ import pytest
 from napari_yoru_explain import Detection, ExplainError, load_detector, scene_test
 from napari_yoru_explain.core.boxes import Box
 from napari_yoru_explain.sample.video import MODEL
+from napari_yoru_explain.sources.video_writing import video_writer
 from napari_yoru_explain.studies.scene.statistics import summarise
 from napari_yoru_explain.studies.scene.steps import scene_steps
 from tests.support import scenes
@@ -80,6 +81,21 @@ def test_ants_in_a_crowd_and_a_mouse_on_bedding():
     result = scene_test(reader(scenes.by_shape, lambda f: f[..., 0] > 180, 200), cages, **SMALL)
     assert [result.summary_of("host")[name] for name in ("n_animals", "kept_unlike")] == [12, 1]
     assert "second detected animal" in result.summary_of("company").reason
+
+
+def test_a_lamp_that_blinks_in_one_video_is_found(tmp_path):
+    rng = np.random.default_rng(0)
+    floor = scenes.rough_floor(rng)
+    with video_writer(tmp_path / "lamp.mp4", scenes.SHAPE, 30) as add:
+        for index in range(30):
+            frame = scenes.drawn(floor, [scenes.oval(*rng.uniform((15, 25), (100, 80)))]).frame
+            frame[scenes.LAMP] = 255 if index % 10 < 4 else 120
+            add(frame)
+    result = scene_test(reader(scenes.by_lamp), tmp_path / "lamp.mp4", **SMALL)
+    assert {one.row.arena_kind for one in result.animals} == {"median"}
+    assert result.dependences == ["arena", "host"]
+    assert result.arena_map.spot == (0.875, 0.125)
+    assert "describe the tested videos and no others" in result.text
 
 
 def test_not_detected_has_no_score_and_the_tables_agree(tmp_path):

@@ -118,7 +118,7 @@ def _effect_lines(event: Event, kind: DeltaKind) -> dict[str, str]:
     if row.silhouette_px is not None:
         name = "reported_delta" if kind == "reported" else "delta"
         on, off = (number(row[f"{side}_animal_mean_{name}"], ".2g") for side in ("on", "off"))
-        lines["Mean Δ"] = f"{on} on the animal, {off} off it; {lines['Mean Δ']}"
+        lines["Silhouette"] = f"mean Δ {on} on the animal, {off} off it"
     return lines
 
 

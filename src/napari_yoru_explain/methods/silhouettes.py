@@ -110,9 +110,10 @@ def _animal_in(difference: Picture, free: Mask, animal: Detection, window: Rect)
     core = body & (strength >= _CORE * np.quantile(strength[body], 0.9))
     outlined = _outlined(strength, (strength >= faint) & alike & reach, core, free, animal.size)
     mask = _touching(outlined | unlike | core, body)
-    mask &= core | (unblurred >= faint / 2)  # blurring has widened it
-    gaps = without_gaps(mask) & ~mask
-    return np.asarray(mask | _small_parts(gaps, 0.1 * mask.sum()))
+    mask &= unblurred >= faint  # blurring has widened it
+    # What the body encloses is a marking. What legs enclose is floor, unless it is small.
+    markings = _small_parts(without_gaps(core) & ~mask, core.sum())
+    return np.asarray(mask | markings | _small_parts(without_gaps(mask) & ~mask, 0.1 * mask.sum()))
 
 
 def _outlined(strength: Picture, faint: Mask, core: Mask, free: Mask, size: float) -> Mask:

@@ -80,13 +80,33 @@ class _Trials(NamedTuple):
         both = np.intersect1d(self.animal[self.is_unlike], self.animal[~self.is_unlike])
         return self.where(np.isin(self.animal, both))
 
-    def shares(self) -> Floats:
-        """How often the class was kept with like and with unlike hosts. Each animal counts once."""
-        _, animals = np.unique(self.animal, return_inverse=True)
+    def weights(self) -> Floats:
+        """Each animal counts once among the like trials, and once among the unlike ones."""
+        names, animals = np.unique(self.animal, return_inverse=True)
         cells = 2 * animals + self.is_unlike
-        return np.asarray(
-            (np.bincount(cells, self.kept) / np.bincount(cells)).reshape(-1, 2).mean(0)
-        )
+        return np.asarray(1 / (np.bincount(cells)[cells] * len(names)))
+
+    def shares(self) -> Floats:
+        """How often the class was kept with like and with unlike hosts."""
+        return np.asarray(np.bincount(self.is_unlike, self.weights() * self.kept).round(12))
+
+    def variance(self) -> float:
+        """That of the gap, if any two trials that share a unit may vary together.
+
+        This is the cluster-robust variance for pairs. It can come out too small by chance, so it
+        is never less than clustering by the animals alone, or by the hosts alone, would give.
+        """
+        expected = self.shares()[self.is_unlike.astype(int)]
+        errors = np.where(self.is_unlike, -1, 1) * self.weights() * (self.kept - expected)
+        count = max(self.unit.max(), self.host_unit.max()) + 1
+        of_two = errors * (self.unit != self.host_unit)
+        ends = np.sort([self.unit, self.host_unit], 0)
+        _, pairs = np.unique(ends[0] * count + ends[1], return_inverse=True)
+        as_animal = np.bincount(self.unit, errors, count)
+        as_either = as_animal + np.bincount(self.host_unit, of_two, count)
+        sums = as_either, np.bincount(pairs, of_two), as_animal, np.bincount(self.host_unit, errors)
+        by_unit, counted_twice, by_animal, by_host = (float(one @ one) for one in sums)
+        return max(by_unit - counted_twice, by_animal, by_host)
 
     def n_units(self) -> int:
         return len(np.unique(self.unit))
@@ -98,22 +118,17 @@ class _Trials(NamedTuple):
 def _gap(trials: _Trials) -> Gap | None:
     """The wider, on each side, of two intervals. None with too few units.
 
-    The first is the jackknife's, which leaves out a unit both as animal and as host. It has no
-    width when all trials agree, however few they are. The second combines Jeffreys' limits of the
-    two shares (Zou and Donner's method), counting units and not trials.
+    The first comes from the cluster-robust variance. It has no width when all trials agree,
+    however few they are. The second combines Jeffreys' limits of the two shares, counting units
+    and not trials.
     """
     hosts = [trials.n_hosts(unlike=unlike) for unlike in (False, True)]
-    if min(trials.n_units(), *hosts) < FEWEST_UNITS:
+    fewest = min(trials.n_units(), *hosts)
+    if fewest < FEWEST_UNITS:
         return None
     like, unlike = shares = trials.shares()
-    gaps = []
-    for unit in np.union1d(trials.unit, trials.host_unit):
-        rest = trials.where((trials.unit != unit) & (trials.host_unit != unit)).paired()
-        if not len(rest.animal):
-            return None
-        gaps.append(np.subtract(*rest.shares()))
-    error = math.sqrt((len(gaps) - 1) * np.var(gaps))
-    spread = error * special.stdtrit(min(trials.n_units(), *hosts) - 1, 1 - _TAIL)
+    error = math.sqrt(trials.variance() * fewest / (fewest - 1))
+    spread = error * special.stdtrit(fewest - 1, 1 - _TAIL)
 
     counts = np.minimum(trials.n_units() + np.array(hosts), np.bincount(trials.is_unlike))
     beta = shares * counts + 0.5, (1 - shares) * counts + 0.5

@@ -25,6 +25,7 @@ class MovingPanel(Panel):
         self._options = options
         self.switch = QPushButton("Move the selected animal", checkable=True, toolTip=tip(_HINT))
         self.text = label()
+        self.text.hide()
         self.lay_out(self.switch, self.text, margin=0)
         self._layers: list[Any] = []
         self._about: tuple[object, ...] | None = None
@@ -58,6 +59,7 @@ class MovingPanel(Panel):
     def _toggle(self) -> None:
         self._about = self._arrangement = self._start = None
         self.text.clear()
+        self.text.setVisible(self.switch.isChecked())
         if self.canvas.pointer.tool == self._on_drag:
             self.canvas.pointer.set_tool(None)
         while self._layers:
