@@ -45,7 +45,7 @@ def model_row(name):
             f"{one.verdict}: {one.gap:z.2f} ({one.gap_low:z.2f} to {one.gap_high:z.2f})"
         )
     left_out = result.summary_of("host").n_left_out
-    return row | {"Left out": left_out, "Time in passes": round(seconds / plain, -1)}
+    return row | {"Left out": left_out, "Time in passes": f"{round(seconds / plain, -1):,.0f}"}
 
 
 def coverage_rows():

@@ -123,6 +123,8 @@ def test_not_detected_has_no_score_and_the_tables_agree(tmp_path):
         assert [one.confidence for one in found] == list(filter(None, [trial.row.reported_score]))
     with pytest.raises(ExplainError, match="already exists"):
         scene_test(detector, folders, out=tmp_path / "out")
+    with pytest.raises(ExplainError, match="is no folder that may be written to"):
+        next(scene_steps(detector, folders, out=tmp_path / "out" / "scene.csv" / "below"))
 
 
 def test_the_stronger_of_two_classes_on_the_animal_is_the_answer():

@@ -39,6 +39,13 @@ def finish(work: Generator[Any, None, Result]) -> Result:
         return stop.value  # type: ignore[no-any-return]
 
 
+def between(
+    start: float, end: float, work: Generator[Progress, None, Result]
+) -> Generator[Progress, None, Result]:
+    """Pass on the progress of the part of a job between these fractions, and give its result."""
+    return mapped(work, lambda now: Progress(now.stage, start + (end - start) * now.fraction))
+
+
 def part_of(
     work: Generator[Progress, None, Result], stage: str, done: int, parts: int
 ) -> Generator[Progress, None, Result]:

@@ -134,7 +134,7 @@ def median_arena(samples: Sequence[Seen]) -> Generator[Progress, None, Arena]:
         yield Progress("empty arena", top / shape[0])
         strip = slice(top, top + rows)
         picture[strip] = _median([one.frame[strip] for one in samples], covered[:, strip])
-    never_seen = covered.all(0)
+    never_seen = np.asarray(covered.all(0))
     picture = inpainted(picture, never_seen)
 
     fits = [_Fit.of(picture, one) for one in samples]

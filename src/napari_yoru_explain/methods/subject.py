@@ -92,7 +92,8 @@ class Subject:
 
     def fill(self, frame: Frame, settings: Settings | None = None) -> Fill:
         """The baseline of its own settings, or of these."""
-        return baseline(frame, settings or self.settings, self.arena and self.arena.picture)
+        picture = self.arena.picture if self.arena else None
+        return baseline(frame, settings or self.settings, picture)
 
     @property
     def original_score(self) -> float:

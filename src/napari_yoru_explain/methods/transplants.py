@@ -188,6 +188,10 @@ class Answer(NamedTuple):
     """Why the detector failed."""
 
     @property
+    def score(self) -> float | None:
+        return self.found.confidence if self.found else None
+
+    @property
     def text(self) -> str:
         return self.found.label if self.found else self.fate.replace("_", " ")
 

@@ -104,13 +104,14 @@ class Computer:
             source = self.sources[request.video_id]
             index, frame = source.requested_frame(request)
             file, pixels = source.frames.file_of(index), frame_sha1(frame)
-            arena, key = self.arenas.get(request.video_id), self.header.manifest.settings_key
+            arena = self.arenas[request.video_id].identity if self.arenas else None
+            key = self.header.manifest.settings_key
             row = replace(
                 row,
                 source_path=None if file is None else str(file),
                 timestamp_ms=source.frames.timestamp_ms(index),
                 frame_sha1=pixels,
-                cache_key=event_key(key, pixels, request.detection, arena and arena.identity),
+                cache_key=event_key(key, pixels, request.detection, arena),
             )
         except Exception as error:
             return Input(request, row, failure=failed(row, error))

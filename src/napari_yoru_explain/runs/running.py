@@ -25,7 +25,7 @@ from napari_yoru_explain.core.errors import (
     explained_errors,
 )
 from napari_yoru_explain.core.files import is_network_path
-from napari_yoru_explain.core.progress import Progress, finish, mapped
+from napari_yoru_explain.core.progress import Progress, between, finish, mapped
 from napari_yoru_explain.core.settings import AnySettings, as_settings
 from napari_yoru_explain.detectors.base import Detector
 from napari_yoru_explain.detectors.identity import IdentityCheck, check_identity
@@ -58,10 +58,6 @@ class Step:
     event: Event | None = None
     maps: Mapping[str, NDArray[np.float32]] | None = None
     """The event's maps, if they are still at hand."""
-
-
-def _preparing(request: Request, progress: Progress) -> Step:
-    return Step(request, Progress(progress.stage, 0))
 
 
 class Run:
@@ -224,7 +220,7 @@ class Run:
             self._cache = Cache(self.folder.parent, key, but=self.folder)
         for request in requests if self.header.settings.needs_arena else ():
             making = self._make_arena(self.sources[request.video_id])
-            yield from mapped(making, partial(_preparing, request))
+            yield from mapped(between(0, 0, making), partial(Step, request))
         sources, arenas = dict(self.sources), dict(self._arenas)
         computer = Computer(self.detector, self.header, sources, self._cache, arenas)
         arriving: deque[tuple[Request, Future[Computed]]] = deque()

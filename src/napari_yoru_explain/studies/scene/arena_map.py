@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from napari_yoru_explain.core.boxes import Box, Floats, Rect
+from napari_yoru_explain.core.boxes import Box, Floats
 from napari_yoru_explain.core.frames import Frame, shape_of
 from napari_yoru_explain.core.progress import Progress
 from napari_yoru_explain.detectors.base import Detector
@@ -89,7 +89,7 @@ def map_steps(
     chosen = _varied([trials[place] for place in rng.permutation(len(trials))])
     if len(chosen) < _FEWEST_TRIALS:
         return None
-    parts = [*product(range(GRID), repeat=2), (None, None)]
+    parts = [*product(range(GRID), range(GRID)), (None, None)]
     fates = [Counter[str]() for _ in parts]
     for done, trial in enumerate(chosen):
         own, host = trial.animal.scene.floor, trial.host.scene.floor
@@ -126,7 +126,7 @@ def _varied(trials: Sequence[Trial]) -> list[Trial]:
 
 def _mixed(own: Frame, host: Frame, box: Box) -> Frame:
     """The own floor with the host's in the box. A seam would be something new to the model."""
-    rect: Rect = box.pixels(shape_of(own))
+    rect = box.pixels(shape_of(own))
     ramps = []
     for start, stop, limit in zip(rect[1::-1], rect[:1:-1], shape_of(own), strict=True):
         places, fade = np.arange(start, stop, dtype=np.float32), (stop - start) / 12

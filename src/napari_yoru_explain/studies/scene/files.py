@@ -1,10 +1,12 @@
 """Write the scene test's folder."""
 
+import os
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from secrets import token_hex
 
+from napari_yoru_explain.core.errors import writing
 from napari_yoru_explain.core.files import complete_file, sha256
 from napari_yoru_explain.export.figures import figure_bytes
 from napari_yoru_explain.store.arrays import json_text, png_bytes
@@ -29,6 +31,15 @@ _OF_THE_MANIFEST = {
 
 def new_folder_in(runs: Path) -> Path:
     return runs / f"{datetime.now():%Y%m%d-%H%M%S}_scene_{token_hex(3)}"
+
+
+def refuse_unusable(folder: Path) -> None:
+    """Say before the test, and not after it, that its folder cannot be written."""
+    refuse_occupied(folder)
+    with writing(folder):
+        nearest = next((one for one in (folder, *folder.absolute().parents) if one.exists()), None)
+        if nearest is None or not nearest.is_dir() or not os.access(nearest, os.W_OK):
+            raise OSError(f"{nearest or folder.anchor} is no folder that may be written to")
 
 
 def save_scene(result: SceneResult, folder: Path) -> SceneResult:

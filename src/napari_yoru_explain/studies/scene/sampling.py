@@ -11,7 +11,7 @@ import numpy as np
 from napari_yoru_explain.core.detections import Detection
 from napari_yoru_explain.core.errors import ExplainError
 from napari_yoru_explain.core.frames import Frame, frame_sha1
-from napari_yoru_explain.core.progress import Progress, mapped
+from napari_yoru_explain.core.progress import Progress, between
 from napari_yoru_explain.core.same_animal import distinct_animals
 from napari_yoru_explain.core.settings import SceneOptions
 from napari_yoru_explain.detectors.base import Detector
@@ -95,7 +95,8 @@ def survey_steps(
         needs_median = arena is INPAINTED and is_recording(frames) and len(frames) > 1
         for_median = {numbers[place] for place in evenly(len(numbers), MEDIAN_FRAMES)}
         for index, seen in detected(detector, frames, numbers):
-            yield (progress := Progress("finding animals", (done := done + 1) / total))
+            done += 1
+            yield Progress("finding animals", done / total)
             if not isinstance(seen, Seen):
                 survey.unreadable.append(seen)
                 continue
@@ -107,8 +108,7 @@ def survey_steps(
                 hashes.add(pixels)
                 survey.detections[FrameId(source, index)] = seen.detections
         if needs_median:
-            waiting = replace(progress, stage="empty arena")
-            arena = yield from mapped(median_arena(samples), lambda _, now=waiting: now)  # type: ignore[misc]
+            arena = yield from between(done / total, done / total, median_arena(samples))
         survey.arenas[source] = arena
         frames.close()
     if survey.unreadable and not survey.detections:
@@ -213,8 +213,8 @@ def _with_controls(detector: Detector, row: AnimalRow, at_home: Transplant) -> A
         row,
         silhouette_px=int(at_home.animal.cutout.mask.sum()),
         removed_outcome=removed.fate,
-        removed_score=removed.found and removed.found.confidence,
+        removed_score=removed.score,
         put_back_outcome=put_back.fate,
-        put_back_score=put_back.found and put_back.found.confidence,
+        put_back_score=put_back.score,
         left_out=left_out,
     )

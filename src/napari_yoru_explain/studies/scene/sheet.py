@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Polygon
 
 from napari_yoru_explain.core.boxes import Box, Floats
+from napari_yoru_explain.core.detections import Detection
 from napari_yoru_explain.core.frames import Frame, shape_of
 from napari_yoru_explain.core.opencv import cv2
 from napari_yoru_explain.export.figures import DRAWING, as_written
@@ -55,8 +56,8 @@ class _Page:
         return self.figure.add_axes(place)
 
     def write(self, left: float, top: float, text: str, size: float = 10, **style: Any) -> None:
-        place = left / _WIDTH, 1 - top / self.height
-        self.figure.text(*place, text, fontsize=size, va="top", **style, **as_written())
+        x, y = left / _WIDTH, 1 - top / self.height
+        self.figure.text(x, y, text, fontsize=size, va="top", **style, **as_written())
 
 
 def scene_sheet(result: SceneResult) -> Figure:
@@ -159,7 +160,7 @@ def _draw_map(page: _Page, place: Box, found: ArenaMap) -> None:
 def _draw_pair(page: _Page, left: float, top: float, tall: float, trial: Trial) -> None:
     page.write(left, top, _short(trial.title, 56), 9, color="0.3")
     before, after = trial.animal.detection, trial.transplant.animal.detection
-    sides = [
+    sides: list[tuple[str, Frame, list[tuple[Detection | None, str]]]] = [
         (f"Before: {before.label}", trial.animal.frame(), [(before, TARGET)]),
         (
             f"After: {trial.answer.text}",

@@ -167,7 +167,7 @@ def _row(
         n_neighbours=len(transplant.neighbours),
         outcome=answer.fate,
         kept=None if answer.fate == "failed" else answer.fate == "kept",
-        reported_class=found and (found.class_name or str(found.class_id)),
-        reported_score=found and found.confidence,
+        reported_class=(found.class_name or str(found.class_id)) if found else None,
+        reported_score=answer.score,
         message=answer.message or None,
     )

@@ -76,7 +76,8 @@ def moved_animal(trial: "Trial") -> Detection:
     return replace(trial.answer.found, candidate=None)
 
 
-class Cut(NamedTuple):
+@dataclass(frozen=True)
+class Cut:
     """The current frame, taken apart."""
 
     index: int
@@ -148,7 +149,7 @@ class Arrangement:
     def moved_to(self, box: Box) -> "Arrangement | None":
         """None if the animal would lie on another."""
         moved = self.transplant.moved_to(np.array(box.centre))
-        return moved and replace(self, transplant=moved)
+        return None if moved is None else replace(self, transplant=moved)
 
     def rubbed(self, box: Box) -> "Arrangement":
         """Without the neighbours that this box touches. It may be as thin as a line."""

@@ -1,5 +1,6 @@
 """Show the current frame's silhouettes as a Labels layer, and keep what is painted in it."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ class SilhouettesPanel(Panel):
         link.listen(self.state.changed, self._follow_frame)
 
     @property
-    def _picture(self) -> Any:
+    def _picture(self) -> Path | None:
         return self._options.options().arena_picture
 
     def _show_silhouettes(self, cut: Cut) -> None:
