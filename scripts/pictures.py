@@ -4,13 +4,16 @@ It needs a screen of at least 1366×768, such as `xvfb-run -s "-screen 0 1366x76
 """
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import napari
 import numpy as np
 from PIL import Image, ImageQt
 
-from napari_yoru_explain.sample.video import PAIRED_FRAME
+from napari_yoru_explain import load_detector, scene_test
+from napari_yoru_explain.sample.drawing import CLASS_NAMES, PAIR, SOLO
+from napari_yoru_explain.sample.video import MODEL, PAIRED_FRAME, scenes
 from tests.support.viewer import PLUGIN, User, pause
 
 PICTURES = Path(__file__).resolve().parents[1] / "docs" / "pictures"
@@ -23,6 +26,22 @@ def keep(name, picture):
     picture.quantize(256, Image.Quantize.MAXCOVERAGE, 3, dither=Image.Dither.NONE).save(
         PICTURES / f"{name}.png", optimize=True
     )
+
+
+def scene_sheet(folder):
+    """The sample's model, made to call every fly a pair while a lamp is on."""
+    model, lamp = load_detector(MODEL), np.s_[10:40, -45:-15]
+    frames = [frame for frame, _ in scenes()][::4]
+    for frame in frames[::2]:
+        frame[lamp] = (120, 240, 255)
+
+    def detect(frame):
+        class_id = PAIR if frame[lamp][..., 2].mean() > 240 else SOLO
+        named = {"class_id": class_id, "class_name": CLASS_NAMES[class_id]}
+        return [replace(one, **named) for one in model.detect(frame)]
+
+    scene_test(load_detector(detect), frames, out=folder)
+    keep("scene", Image.open(folder / "scene.png"))
 
 
 def main(runs):
@@ -82,3 +101,4 @@ def main(runs):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         main(Path(name) / "runs")
+        scene_sheet(Path(name) / "scene")

@@ -81,6 +81,15 @@ def test_ants_in_a_crowd_and_a_mouse_on_bedding():
     result = scene_test(reader(scenes.by_shape, lambda f: f[..., 0] > 180, 200), cages, **SMALL)
     assert [result.summary_of("host")[name] for name in ("n_animals", "kept_unlike")] == [12, 1]
     assert "second detected animal" in result.summary_of("company").reason
+    assert result.summary_of("arena").reason is None
+
+
+def test_finding_nothing_on_one_floor_says_so():
+    rng = np.random.default_rng(0)
+    floor, places = scenes.rough_floor(rng, roughness=1), rng.uniform(20, 76, (12, 2))
+    frames = [scenes.drawn(floor, [scenes.oval(*place)]).frame for place in places]
+    result = scene_test(reader(scenes.by_place), frames, hosts=1)
+    assert "no other arena was tried" in result.summary_of("arena").reason
 
 
 def test_a_lamp_that_blinks_in_one_video_is_found(tmp_path):
@@ -215,6 +224,7 @@ def test_the_command_on_a_video(video, tmp_path):
     words = ["scene", video, "--model", MODEL, "--animals", 6, "--hosts", 1, "--search", 12]
     done = succeed(*words, "--out", tmp_path / "out")
     assert "median of the video's frames" in done.err
+    assert "no other arena was tried" in done.err
     assert (tmp_path / "out" / "arenas" / "src-001.png").is_file()
     assert pd.read_csv(tmp_path / "out" / "scene_animals.csv").left_out.isna().all()
     refused = call(*words, "--arena-picture", tmp_path / "absent.png")

@@ -204,7 +204,7 @@ def _finding(test: TestName, row: SummaryRow, subject: str) -> str:
             f"{row.n_unlike_class_changed} gave another class and {row.n_unlike_not_detected} no "
             "detection."
         )
-    return text
+    return f"{text} {row.reason}" if row.reason else text
 
 
 def frames_of(trials: Sequence[Trial]) -> MadeFrames:

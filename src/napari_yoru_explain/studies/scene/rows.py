@@ -87,6 +87,7 @@ class SummaryRow(Row):
     verdict: str
     """`depends`, `no_sign`, `unclear` or `not_tested`."""
     reason: str | None = None
+    """Why it was not tested, or what limits the verdict."""
     kept_like: float | None = None
     kept_unlike: float | None = None
     gap: float | None = None

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Generator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from napari_yoru_explain.store.locating import PathLike
 from napari_yoru_explain.studies.scene.arena_map import map_steps
 from napari_yoru_explain.studies.scene.files import refuse_unusable, save_scene
 from napari_yoru_explain.studies.scene.result import SceneResult
-from napari_yoru_explain.studies.scene.rows import TESTS
+from napari_yoru_explain.studies.scene.rows import TESTS, SummaryRow
 from napari_yoru_explain.studies.scene.sampling import (
     Animal,
     FrameId,
@@ -31,7 +32,7 @@ from napari_yoru_explain.studies.scene.sampling import (
     survey_steps,
 )
 from napari_yoru_explain.studies.scene.statistics import summarise
-from napari_yoru_explain.studies.scene.trials import nothing_to_change, trial_steps
+from napari_yoru_explain.studies.scene.trials import nothing_to_change, one_arena, trial_steps
 
 AnySources = PathLike | Frames | Sequence[PathLike | Frames] | Sequence[Frame]
 """A video, a folder or a project, opened or not; several of them; or a list of B,G,R frames."""
@@ -70,6 +71,7 @@ def scene_steps(
 
         untested = _untested(detector, animals, passed)
         summary = summarise([one.row for one in trials], [one.row for one in animals], untested)
+        summary = _with_limit(summary, one_arena(passed))
         arena_map = None
         if any(row.test == "arena" and row.verdict == "depends" for row in summary):
             arena_map = yield from between(0.85, 0.97, map_steps(detector, trials, rng))
@@ -108,6 +110,16 @@ def _opened(sources: Any) -> list[Frames]:
         shapes = [shape_of(as_frame(one)) for one in sources]
         return [MadeFrames("the frames", shapes, lambda index: as_frame(sources[index]).copy())]
     return [one if isinstance(one, Frames) else open_frames(one) for one in sources]
+
+
+def _with_limit(summary: Sequence[SummaryRow], limit: str | None) -> list[SummaryRow]:
+    """Finding nothing among arenas that hardly differ must not read as independence of them."""
+    return [
+        replace(row, reason=limit)
+        if row.test == "arena" and row.verdict in ("no_sign", "unclear")
+        else row
+        for row in summary
+    ]
 
 
 def _untested(

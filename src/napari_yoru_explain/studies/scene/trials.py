@@ -10,13 +10,16 @@ import numpy as np
 from napari_yoru_explain.core.boxes import Floats
 from napari_yoru_explain.core.detections import Detection
 from napari_yoru_explain.core.frames import Frame, shape_of
+from napari_yoru_explain.core.opencv import cv2
 from napari_yoru_explain.core.progress import Progress
 from napari_yoru_explain.detectors.base import Detector
 from napari_yoru_explain.methods.transplants import Answer, Transplant, answer_to, arranged
+from napari_yoru_explain.runs.arenas import is_recording
 from napari_yoru_explain.studies.scene.rows import HOST_KINDS, TESTS, TestName, TrialRow
 from napari_yoru_explain.studies.scene.sampling import Animal
 
 _HOSTS_TRIED = 5  # for each that is wanted
+_LEAST_DIFFERENCE = 12  # grey levels, anywhere in a small copy of the floor
 _LEAST_MOVE = 0.25  # of the animal's size
 
 
@@ -87,6 +90,18 @@ def nothing_to_change(test: TestName, animals: Sequence[Animal]) -> str | None:
         for one in animals
     ):
         return "All sampled animals are at the same place."
+    return None
+
+
+def one_arena(animals: Sequence[Animal]) -> str | None:
+    """Why the arena test had little to find, if that is so. It can still find a faint cue."""
+    if len({one.row.video_id for one in animals}) == 1 and is_recording(animals[0].frames):
+        return "All hosts come from one video, so no other arena was tried."
+    floors = (
+        cv2.resize(one.scene.floor, (64, 48), interpolation=cv2.INTER_AREA) for one in animals
+    )
+    if animals and np.ptp(list(floors), axis=0).max() < _LEAST_DIFFERENCE:
+        return "All hosts' arenas look alike, so no other arena was tried."
     return None
 
 
