@@ -55,7 +55,13 @@ def coverage_rows():
     trials = [row for row in result.rows if row.test == "arena"]
     skipped, rng = dict.fromkeys(set(TESTS) - {"arena"}, "skipped"), np.random.default_rng(0)
     # The shares of animals that can be swayed, of hosts that sway, and of trials lost by chance.
-    for weak, strong, chance in [(0, 0, 0.2), (0.5, 1, 0), (1, 0.3, 0), (0.5, 0.5, 0.1)]:
+    for weak, strong, chance in [
+        (0, 0, 0.2),
+        (0.5, 1, 0),
+        (1, 0.3, 0),
+        (0.5, 0.5, 0),
+        (0.5, 0.5, 0.1),
+    ]:
         truth, found = weak * strong * (1 - chance), []
         for _ in range(SIMULATIONS):
             is_weak, is_strong = rng.random((2, 30)) < [[weak], [strong]]

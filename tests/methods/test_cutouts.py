@@ -89,7 +89,7 @@ def test_silhouettes_of_other_animals(rng, draw, given):
     scene = CutFrame.of(truth.frame, truth.boxes, arena)
     assert min(overlaps(scene, truth)) > 0.85
     on = truth.labels > 0
-    assert abs(scene.floor[on].mean() - truth.floor[on].mean()) < 8
+    assert abs(scene.floor[on].mean() - truth.floor.mean()) < 8
 
 
 def test_touching_animals_are_parted(rng):

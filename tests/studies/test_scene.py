@@ -141,7 +141,10 @@ def test_the_stronger_of_two_classes_on_the_animal_is_the_answer():
 
     def both(frame):
         found = inner.detect(frame)
-        return [replace(one, class_id=1 - one.class_id, confidence=0.3) for one in found] + found
+        return [replace(one, class_id=1 - one.class_id, confidence=0.3) for one in found] + [
+            replace(one, candidate=7)
+            for one in found  # as a wrapper around a model gives them
+        ]
 
     assert scene_test(load_detector(both), FRAMES, **SMALL).dependences == ["place", "host"]
 
@@ -200,8 +203,8 @@ def test_the_interval_counts_frames_and_not_trials():
         ]
 
     untested = dict.fromkeys(("place", "company", "host"), "skipped")
-    found = [summarise(simulated(), animals, untested)[0] for _ in range(100)]
-    assert sum(row.gap_low <= 0.25 <= row.gap_high for row in found) >= 92
+    found = [summarise(simulated(), animals, untested)[0] for _ in range(400)]
+    assert np.mean([row.gap_low <= 0.25 <= row.gap_high for row in found]) >= 0.92
     once = simulated()
     single, copied = (summarise(rows, animals, untested)[0] for rows in (once, once * 5))
     assert (copied.gap_low, copied.gap_high) == pytest.approx((single.gap_low, single.gap_high))

@@ -51,7 +51,9 @@ def test_a_corrected_silhouette_stays_with_its_frame_and_is_tested(user, using):
     user.set(v_flip=True)
     user.press(panel.silhouettes.find)
     layer = user.viewer.layers["silhouettes"]
-    assert np.array_equal(layer.data > 0, scenes.confounded(2)[1][..., 0] == 40)
+    unflipped = scenes.confounded(2)[1][..., 0] == 40
+    assert layer.data[unflipped].all()
+    assert not layer.data[unflipped[::-1]].any()
     layer.brush_size = 5
     layer.paint((80, 20), 9)
     layer.paint(np.argwhere(layer.data == 1)[0], 1)

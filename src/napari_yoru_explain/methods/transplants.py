@@ -210,7 +210,9 @@ class _Watched(Detector):
 
     def forward(self, frames: Sequence[Frame]) -> Sequence[Prediction]:
         predictions = self.detector.predict(frames)
-        self.reported = predictions[0].detections
+        # Only the reported confidence is read, and not the candidate's behind it.
+        self.reported = [replace(one, candidate=None) for one in predictions[0].detections]
+        predictions[0].detections = self.reported
         return predictions
 
 

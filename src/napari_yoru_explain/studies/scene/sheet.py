@@ -74,7 +74,7 @@ def scene_sheet(result: SceneResult) -> Figure:
     notes_top = pairs_top + (0.35 if trials else 0) + pair_rows * (tall + 0.6)
     with DRAWING:
         page = _Page(notes_top + _LINE * len(notes) + _MARGIN)
-        title = f"Scene test of {result.header.model_name}"
+        title = f"Scene test: {result.header.model_name}"
         page.write(_MARGIN, 0.2, title, 14, weight="bold")
         page.write(_MARGIN, 0.55, "\n".join(findings), linespacing=1.35)
         if rows:

@@ -116,27 +116,31 @@ class _Trials(NamedTuple):
 
 
 def _gap(trials: _Trials) -> Gap | None:
-    """The wider, on each side, of two intervals. None with too few units.
+    """The gap with its interval, or None with too few units.
 
-    The first comes from the cluster-robust variance. It has no width when all trials agree,
-    however few they are. The second combines Jeffreys' limits of the two shares, counting units
-    and not trials.
+    The interval combines Jeffreys' limits of the two shares, and so has a width even when all
+    trials agree. They count units and not trials, and fewer still if the cluster-robust variance
+    shows that these vary together.
     """
     hosts = [trials.n_hosts(unlike=unlike) for unlike in (False, True)]
     fewest = min(trials.n_units(), *hosts)
     if fewest < FEWEST_UNITS:
         return None
     like, unlike = shares = trials.shares()
-    error = math.sqrt(trials.variance() * fewest / (fewest - 1))
+    # The mean has used up a degree of freedom among the animals, and one among the hosts.
+    error = math.sqrt(trials.variance() * fewest / (fewest - 2))
     spread = error * special.stdtrit(fewest - 1, 1 - _TAIL)
 
     counts = np.minimum(trials.n_units() + np.array(hosts), np.bincount(trials.is_unlike))
+    if spread > _ROUNDING:
+        if_independent = special.ndtri(1 - _TAIL) ** 2 * (shares * (1 - shares) / counts).sum()
+        counts = counts * min(if_independent / spread**2, 1)
     beta = shares * counts + 0.5, (1 - shares) * counts + 0.5
     below = (shares - special.betaincinv(*beta, _TAIL)).clip(0)
     above = (special.betaincinv(*beta, 1 - _TAIL) - shares).clip(0)
     gap = like - unlike
-    low = max(gap - max(spread, math.hypot(below[0], above[1])), -1)
-    high = min(gap + max(spread, math.hypot(above[0], below[1])), 1)
+    low = max(gap - math.hypot(below[0], above[1]), -1)
+    high = min(gap + math.hypot(above[0], below[1]), 1)
     return Gap(*map(float, (like, unlike, gap, low, high)))
 
 

@@ -73,7 +73,7 @@ def moved_animal(trial: "Trial") -> Detection:
     """The detection to explain. Where there is none, the best candidate is sought in its box."""
     if trial.answer.found is None:
         return replace(trial.boxes[0], confidence=math.nan)
-    return replace(trial.answer.found, candidate=None)
+    return trial.answer.found
 
 
 @dataclass(frozen=True)
