@@ -1,4 +1,4 @@
-"""Score models on the labelled frames, and choose frames to label, in the background."""
+"""Score models on the labelled frames, and write frames for training, in the background."""
 
 from collections.abc import Callable, Generator
 from dataclasses import replace
@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from napari_yoru_explain.core.errors import bad_setting
-from napari_yoru_explain.core.settings import LabelNextOptions
+from napari_yoru_explain.core.settings import CounterExampleOptions, LabelNextOptions
+from napari_yoru_explain.studies.improving.counter_examples import CounterExamples, counter_example_steps
+from napari_yoru_explain.studies.scene.result import SceneResult
 from napari_yoru_explain.studies.improving.label_next import Chosen, label_next_steps
 from napari_yoru_explain.studies.improving.mistakes import Mistake
 from napari_yoru_explain.studies.improving.reviewing import (
@@ -67,7 +69,6 @@ def choose_frames(
     second: Model | None,
     on_chosen: Callable[[Chosen], object],
 ) -> None:
-    """Into that folder if it is empty, and else into a new one inside it."""
     asked = actions.state.snapshot()
     models = [asked.model] if second is None else [asked.model, second]
 
@@ -79,7 +80,22 @@ def choose_frames(
     actions.workers.queue(Job("Choosing frames", work(), on_chosen))
 
 
+def write_counter_examples(actions: Actions, result: SceneResult, parent: Path) -> None:
+    state = actions.state
+    encoding = state.require_model().encoding
+
+    def work() -> Generator[object, None, CounterExamples]:
+        out = new_folder(parent, "counter-examples")
+        return (yield from counter_example_steps(result, out, CounterExampleOptions(), encoding))
+
+    def say(made: CounterExamples) -> None:
+        state.said.emit(f"{made.text} They are in {made.folder}.")
+
+    actions.workers.queue(Job("Writing counter-examples", work(), say))
+
+
 def new_folder(parent: Path, name: str) -> Path:
+    """The folder that the user chose if it is empty, and else a new one inside it."""
     if not parent.exists() or not any(parent.iterdir()):
         return parent
     folders = (parent / f"{name}-{number}" for number in range(1, 1_000_000))
