@@ -98,3 +98,13 @@ def test_the_baseline_arena_in_the_dock(user, using, tmp_path):
     panel = user.widget.panel("Explain")
     assert "on the animal" in panel.summary.text()
     assert "picture that was given. It does not match this frame" in panel.note.text()
+
+
+def test_counter_examples_are_offered_where_there_is_a_dependence(user, using, tmp_path):
+    panel = using(scenes.by_lamp)
+    assert not panel.export.isVisible()
+    user.press(panel.test)
+    panel.export.click()
+    user.answer(tmp_path)
+    table = pd.read_csv(tmp_path / "counter-examples-1" / "counter_examples.csv")
+    assert (set(table.test), set(table.labelled_by)) == ({"arena"}, {"model"})

@@ -15,7 +15,7 @@ from napari_yoru_explain.core.progress import Progress, finish
 from napari_yoru_explain.core.settings import CounterExampleOptions
 from napari_yoru_explain.export.wording import counted
 from napari_yoru_explain.methods.arena import INPAINTED
-from napari_yoru_explain.methods.cutouts import Cutout, Scene
+from napari_yoru_explain.methods.cutouts import CutFrame, Cutout
 from napari_yoru_explain.methods.transplants import Transplant
 from napari_yoru_explain.sources.frames import Frames
 from napari_yoru_explain.sources.images import ImageFrames
@@ -76,7 +76,7 @@ class _Donor:
 
     where: FrameId
     detection: Detection
-    scene: Scene
+    scene: CutFrame
     cutout: Cutout | None
 
 
@@ -160,7 +160,7 @@ def _donors(result: SceneResult, where: FrameId, boxes: Sequence[Detection]) -> 
         frame = result.survey.sources[where.source][where.frame]
     except ExplainError:
         return []
-    scene = Scene.of(frame, boxes, result.survey.arenas.get(where.source, INPAINTED))
+    scene = CutFrame.of(frame, boxes, result.survey.arenas.get(where.source, INPAINTED))
     pairs = zip(scene.animals, scene.cutouts, strict=True)
     return [_Donor(where, animal, scene, cutout) for animal, cutout in pairs if cutout is not None]
 

@@ -94,7 +94,9 @@ class _Part:
             if one.frame_index in self.frames and self.name in (ALL, one.box.class_name)
         ]
 
-    def _row(self, threshold: float, is_right: Sequence[bool], area: float | None = None) -> ScoreRow:
+    def _row(
+        self, threshold: float, is_right: Sequence[bool], area: float | None = None
+    ) -> ScoreRow:
         right, found = int(np.sum(is_right)), len(is_right)
         return ScoreRow(
             model=self.review.model_name,

@@ -14,7 +14,7 @@ from napari_yoru_explain.core.frames import Frame, shape_of
 from napari_yoru_explain.core.opencv import cv2
 from napari_yoru_explain.core.progress import Progress
 from napari_yoru_explain.detectors.base import Detector
-from napari_yoru_explain.methods.cutouts import Cutout, Scene
+from napari_yoru_explain.methods.cutouts import CutFrame, Cutout
 from napari_yoru_explain.methods.transplants import Answer, Transplant, answer_to, arranged
 from napari_yoru_explain.runs.arenas import is_recording
 from napari_yoru_explain.studies.scene.rows import HOST_KINDS, TESTS, TestName, TrialRow
@@ -71,7 +71,7 @@ class Movable(Protocol):
     @property
     def detection(self) -> Detection: ...
     @property
-    def scene(self) -> Scene: ...
+    def scene(self) -> CutFrame: ...
     @property
     def cutout(self) -> Cutout | None: ...
 

@@ -7,8 +7,10 @@ from typing import Any
 
 from napari_yoru_explain.core.errors import bad_setting
 from napari_yoru_explain.core.settings import CounterExampleOptions, LabelNextOptions
-from napari_yoru_explain.studies.improving.counter_examples import CounterExamples, counter_example_steps
-from napari_yoru_explain.studies.scene.result import SceneResult
+from napari_yoru_explain.studies.improving.counter_examples import (
+    CounterExamples,
+    counter_example_steps,
+)
 from napari_yoru_explain.studies.improving.label_next import Chosen, label_next_steps
 from napari_yoru_explain.studies.improving.mistakes import Mistake
 from napari_yoru_explain.studies.improving.reviewing import (
@@ -17,6 +19,7 @@ from napari_yoru_explain.studies.improving.reviewing import (
     save_assessment,
 )
 from napari_yoru_explain.studies.saving import Finding
+from napari_yoru_explain.studies.scene.result import SceneResult
 from napari_yoru_explain.viewer.actions.actions import Actions
 from napari_yoru_explain.viewer.actions.workers import Job
 from napari_yoru_explain.viewer.state.map_set import MapSet
