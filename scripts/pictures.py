@@ -11,9 +11,11 @@ import napari
 import numpy as np
 from PIL import Image, ImageQt
 
-from napari_yoru_explain import load_detector, scene_test
+from benchmarks.label_next import write_drawn
+from napari_yoru_explain import assess_models, load_detector, scene_test
 from napari_yoru_explain.sample.drawing import CLASS_NAMES, PAIR, SOLO
 from napari_yoru_explain.sample.video import MODEL, PAIRED_FRAME, scenes
+from napari_yoru_explain.studies.improving.plots import scorecard_figure
 from tests.support.viewer import PLUGIN, User, pause
 
 PICTURES = Path(__file__).resolve().parents[1] / "docs" / "pictures"
@@ -42,6 +44,14 @@ def scene_sheet(folder):
 
     scene_test(load_detector(detect), frames, out=folder)
     keep("scene", Image.open(folder / "scene.png"))
+
+
+def scorecard(folder):
+    """The sample's model on flies that cross, which it has never seen."""
+    _, labelled = write_drawn(folder, seed=0)
+    found = assess_models([load_detector(MODEL)], labelled)
+    scorecard_figure(found.scorecard, found.text).savefig(folder / "scorecard.png", dpi=130)
+    keep("scorecard", Image.open(folder / "scorecard.png"))
 
 
 def main(runs):
@@ -102,3 +112,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         main(Path(name) / "runs")
         scene_sheet(Path(name) / "scene")
+        scorecard(Path(name))

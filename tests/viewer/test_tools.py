@@ -146,6 +146,7 @@ def test_a_miss_is_one_click_from_its_map(user, tmp_path):
     improve, missed = user.tab("Improve"), user.widget.panel("Check").missed
     user.press(improve.review)
     assert improve.list.item(0).text().startswith("fly_1.png, missed: solo. The best solo")
+    assert not user.layers()  # there is no map yet, and so no colour bar
     assert "solo: precision 100%, recall 8" in improve.scores.text()
     click_first(user, improve.list)
     assert (user.scene.index, user.scene.shown.row["candidate_fate"]) == (1, "below_threshold")

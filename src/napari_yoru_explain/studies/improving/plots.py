@@ -12,7 +12,7 @@ from napari_yoru_explain.export.figures import as_written
 from napari_yoru_explain.export.palette import TARGET, class_colour
 from napari_yoru_explain.sources.frames import Frames
 from napari_yoru_explain.studies.improving.mistakes import KINDS, Mistake
-from napari_yoru_explain.studies.improving.scorecard import ALL, Scorecard
+from napari_yoru_explain.studies.improving.scorecard import ALL, NOTHING, SPLIT_WORDS, Scorecard
 from napari_yoru_explain.studies.plots import captioned_figure, name_axes
 
 _ACROSS, _WORST = 4, 8
@@ -50,7 +50,8 @@ def scorecard_figure(card: Scorecard, text: str) -> Figure:
     splits = dict.fromkeys(row.split for row in card.scores)
     models = dict.fromkeys(row.model for row in card.scores)
     parts = [(model, split) for split in splits for model in models]
-    figure = captioned_figure(10, 2.7 * len(parts), text)
+    text += f"\nThe row {NOTHING} also counts a second box on an animal that has its right one."
+    figure = captioned_figure(10, 2.9 * len(parts), text)
     for (matrix, *curves), (model, split) in zip(
         figure.subplots(len(parts), 3, squeeze=False), parts, strict=True
     ):
@@ -85,4 +86,4 @@ def _draw_confusions(axes: Any, card: Scorecard, model: str, split: str) -> None
             axes.text(column, line, f"{count:.0f}", color=colour, ha="center", va="center", size=8)
     axes.set_xticks(range(len(names)), names, rotation=30 if len(names) > 4 else 0, **as_written())
     axes.set_yticks(range(len(names)), names, **as_written())
-    name_axes(axes, f"{model}, {split}", "reported as", "labelled as")
+    name_axes(axes, f"{model}\n{SPLIT_WORDS[split]} frames", "reported as", "labelled as")

@@ -17,7 +17,7 @@ NOTHING = "(nothing)"
 """In a confusion matrix, what a missed label was reported as, and what a spare box was labelled."""
 SPLITS = ("val", "test", UNSPLIT, "train")
 """In the order of what they say about new videos."""
-_SPLIT_WORDS = {"val": "validation", "test": "test", UNSPLIT: "labelled", "train": "training"}
+SPLIT_WORDS = {"val": "validation", "test": "test", UNSPLIT: "labelled", "train": "training"}
 _THRESHOLDS = np.arange(1, 100) / 100
 
 
@@ -171,7 +171,7 @@ def _describe(scores: Sequence[ScoreRow]) -> str:
             and row is not whole
             and (row.n_labels or row.n_detections)
         )
-        frames = counted(whole.n_frames, f"{_SPLIT_WORDS[whole.split]} frame")
+        frames = counted(whole.n_frames, f"{SPLIT_WORDS[whole.split]} frame")
         lines.append(f"{whole.model} on {frames}. {classes or 'No label and no detection'}.")
     if splits == {"train"}:
         lines.append("Only training frames were scored, so new videos will probably do worse.")

@@ -67,11 +67,15 @@ class Explaining:
         asked: Snapshot | None = None,
         then: Callable[[MapSet], object] | None = None,
     ) -> None:
-        """With what is chosen now, unless `asked` says otherwise."""
+        """With what is chosen now, unless `asked` says otherwise.
+
+        Without targets the run is only opened, for `then` to save something in it.
+        """
         scene, asked = self.state.require_scene(), asked or self.state.snapshot()
         key = asked.model, asked.settings, asked.reading, asked.runs_folder
         kept = self._runs.setdefault(scene, {}).setdefault(key, _Kept(asked.model))
-        self._queue("Explaining", work.explain(asked, targets, kept.slot), scene, kept, then)
+        steps = work.explain(asked, targets, kept.slot)
+        self._queue("Explaining", steps, scene, kept, then, is_shown=bool(targets))
 
     def resume(self) -> None:
         scene = self.state.require_scene()
@@ -133,16 +137,17 @@ class Explaining:
         scene: Scene,
         kept: _Kept,
         then: Callable[[MapSet], object] | None = None,
+        is_shown: bool = True,
     ) -> None:
-        on_result = partial(self._on_result, scene, kept)
+        on_result = partial(self._on_result, scene, kept, is_shown)
         self.workers.queue(Job(title, steps, on_result, partial(self._on_end, scene, kept, then)))
 
-    def _on_result(self, scene: Scene, kept: _Kept, result: object) -> None:
+    def _on_result(self, scene: Scene, kept: _Kept, is_shown: bool, result: object) -> None:
         match result:
             case work.RunOpened(header, record, folder):
                 if kept.maps is None or kept.maps.header.manifest.uid != header.manifest.uid:
                     kept.maps = MapSet(header, record, folder)
-                for step in self.actions.canvas.steps_to_show(scene, kept.maps):
+                for step in self.actions.canvas.steps_to_show(scene, kept.maps) if is_shown else ():
                     self.workers.soon(step)
             case work.MapGrew(partial_map, asked) if kept.maps is not None:
                 scene.show_partial(kept.maps, partial_map, asked)

@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from qtpy.QtWidgets import QComboBox
+from qtpy.QtWidgets import QComboBox, QLabel
 
 from napari_yoru_explain.store.header import model_label
 from napari_yoru_explain.viewer.widgets.panel import Link, Panel, row, shrinkable, tip
@@ -16,7 +16,8 @@ class SecondModel(Panel):
         super().__init__(link)
         self.choice = shrinkable(QComboBox(toolTip=tip("The model to compare with.")))
         ask = partial(self.ask, "Second model", self.use, "Models (*.pt *.onnx)")
-        self.lay_out(row(self.choice, self.button("…", "Choose a model file.", ask)), margin=0)
+        browse = self.button("…", "Choose a model file.", ask)
+        self.lay_out(row(QLabel("Against"), self.choice, browse), margin=0)
         self._paths: list[Path | None] = []
         self.choice.activated.connect(
             self.guarded(lambda: self.use(self._paths[self.choice.currentIndex()]))
