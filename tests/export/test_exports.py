@@ -154,7 +154,9 @@ def test_the_reported_delta_is_the_default_and_every_picture_says_which(handed_o
     videos = export_as("a.mp4", "--limit", 0.8), export_as("b.mp4", *candidate)
     reported, own = (open_frames(path)[0][2:14, 50:62].astype(int) for path in videos)
     assert (reported[..., 2] - reported[..., 0]).mean() < 30 < (own[..., 2] - own[..., 0]).mean()
-    assert own[..., 2].min() < 100  # hatched
+    red, y_and_x = own[..., 2], np.mgrid[2:14, 50:62].sum(0)
+    on_hatch_line = y_and_x % 6 == 0
+    assert red[on_hatch_line].max() < red[~on_hatch_line].min()
 
 
 def test_a_run_without_the_reported_delta_is_labelled_so(tmp_path):

@@ -150,5 +150,19 @@ class History(RuleBasedStateMachine):
         shutil.rmtree(self.home)
 
 
+def test_an_event_that_has_lost_its_map_keeps_its_patches_while_another_is_made():
+    history = History()
+    for name in "ce":
+        history.add_and_cancel(name, animal=0, steps=None)
+    for name in history.done:
+        (history.folder / "maps" / f"{name}__occlusion.npz").unlink()
+    history.done.clear()
+    history.reopen()
+    history.work(steps=2)
+    history.every_event_is_there_once_and_is_what_it_says()
+    assert "ev-0002" in set(history.table("perturbations").event_id)
+    history.teardown()
+
+
 TestHistory = History.TestCase
 TestHistory.settings = settings(max_examples=15, stateful_step_count=15, phases=[Phase.generate])

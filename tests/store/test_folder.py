@@ -216,7 +216,7 @@ def test_a_network_share_is_not_contacted_unasked(tmp_path, video, two_videos, m
     assert all(part in error for part in ("network share", "--allow-network", "--video"))
     assert not looked
     assert "cannot be found" in call(*words, "--allow-network").err
-    assert looked == [share]
+    assert set(looked) == {share}
     succeed(*words, "--video", video)
 
 

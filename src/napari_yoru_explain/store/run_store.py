@@ -95,7 +95,8 @@ class RunStore:
             if name not in self.header.sources:
                 self.header = self.header.with_source(record)
         on_disk = {event.event_id: event for event in saved.events}
-        self._rows = {name: event.ok for name, event in on_disk.items()}
+        # An event that has lost its map keeps its row and its patches until it is made again.
+        self._rows = {name: event.row.status == "ok" for name, event in on_disk.items()}
         self.unsaved -= {name for name, event in on_disk.items() if event.ok}
         self.events = on_disk | {name: self.events[name] for name in self.unsaved}
 
