@@ -19,6 +19,8 @@ _PANELS = {
     "CheckOptions": "Check",
     "RegionOptions": "Regions",
     "SceneOptions": "Scene test",
+    "SampleOptions": "Sampling",
+    "ReportOptions": "Report",
     "Installation": "YORU",
 }
 

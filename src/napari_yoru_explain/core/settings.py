@@ -59,6 +59,13 @@ def _encoding(value: str) -> str:
     return codecs.lookup(value).name
 
 
+def _fill_names(value: str) -> str:
+    names = dict.fromkeys(name.strip().lower().replace("_", " ") for name in value.split(","))
+    if len(names) < 2 or not names.keys() <= FILLS.keys():
+        raise ValueError(f"give two or more of {', '.join(FILLS)}, with commas between them")
+    return ",".join(names)
+
+
 _Side = Annotated[int, Field(ge=1, le=MAX_FRAME_SIDE)]
 Size = Annotated[tuple[_Side, _Side], BeforeValidator(_height_and_width)]
 FilePath = Annotated[Path, AfterValidator(lambda path: path.absolute())]
@@ -143,7 +150,7 @@ class Settings(Options):
     sigma: float = setting(
         8.0, "Blur sigma", "Standard deviation of the blur baseline, in pixels.", gt=0, le=256
     )
-    seed: int = setting(0, "Seed", "Seed of the noise baseline.", ge=0, lt=2**31)
+    seed: int = setting(0, "Seed", "Seed of the noise baseline, and of sampling.", ge=0, lt=2**31)
     arena_picture: FilePath | None = setting(None, "Arena picture", _ARENA_PICTURE)
     score_type: ScoreType = setting(
         "confidence", "Score", "The number to explain. confidence is the one that YORU reports."
@@ -376,6 +383,61 @@ class SceneOptions(Options):
     )
     seed: int = setting(0, "Seed", "Seed of the frames, animals and hosts.", ge=0, lt=2**31)
     arena_picture: FilePath | None = setting(None, "Arena picture", _ARENA_PICTURE)
+
+
+class SampleOptions(Options):
+    """How detections are drawn for each class and unit."""
+
+    per_unit: int | None = setting(
+        None,
+        "Per unit",
+        "Detections to draw for each class and unit. Default: a run takes all, and a report 3, or "
+        "more if there are few units.",
+        ge=1,
+        le=100_000,
+    )
+    min_gap: float = setting(
+        1.0, "Seconds apart", "Least time between two drawn frames of a class, in seconds.", ge=0
+    )
+    search: int | None = setting(
+        None,
+        "Frames to search",
+        "Without YORU's file, the most frames of a unit that the model is run on. Raise it for a "
+        "rare class. Default: 20 for each wanted detection, and at least 60.",
+        ge=1,
+    )
+    each_image: bool = setting(
+        False,
+        "Each image a unit",
+        "Every loose image shows other animals. Otherwise a folder of them is one unit.",
+    )
+
+
+class ReportOptions(SampleOptions):
+    """What a report samples and measures."""
+
+    seed: int = setting(
+        0, "Seed", "Seed of the sample, the scene test and the noise fill.", ge=0, lt=2**31
+    )
+    fills: Annotated[str, AfterValidator(_fill_names)] | None = setting(
+        None,
+        "Fills",
+        f"Two or more of {', '.join(FILLS)}, with commas. Default: the two that best remove the "
+        "animal for this model.",
+    )
+    patch_fraction: float = setting(
+        0.4,
+        "Patch, in animals",
+        "Side of a patch, as a share of √(width × height) of the box. The stride is half of it.",
+        gt=0,
+        le=1,
+    )
+    context_scale: float = setting(
+        3.0, "Context scale", "How many times the box is enlarged for its surroundings.", gt=1
+    )
+    scene_animals: int = setting(
+        30, "Animals to move", "Detections that the scene test moves. 0 skips it.", ge=0, le=1000
+    )
 
 
 def class_number(wanted: str | None, names: Mapping[int, str]) -> int | None:

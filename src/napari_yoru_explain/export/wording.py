@@ -1,6 +1,7 @@
 """Events in words: captions, legends and summaries."""
 
 import math
+from collections.abc import Sequence
 
 from napari_yoru_explain.core.outcomes import STATUSES, Outcome, Status, is_counted
 from napari_yoru_explain.core.settings import Settings, size_text
@@ -150,6 +151,12 @@ def one_line(event: Event) -> str:
 def counted(count: int, noun: str) -> str:
     ending = "" if count == 1 else "es" if noun.endswith(("ch", "ss")) else "s"
     return f"{count:,} {noun}{ending}"
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    """As in "a, b and c". Of a long list, only the first are named."""
+    shown = [*names[:most], f"{len(names) - most:,} more"] if len(names) > most else list(names)
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def duration(seconds: float) -> str:

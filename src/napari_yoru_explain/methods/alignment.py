@@ -44,6 +44,14 @@ def body_of(frame: Frame, detection: Detection) -> RotatedBox:
     return RotatedBox(*box.centre, length, min(width, height), angle)
 
 
+def facing(body: RotatedBox, angle: float, most: float) -> RotatedBox | None:
+    """The body with that end forward which lies within `most` radians of `angle`, if one does."""
+    agreement = math.cos(body.angle - angle)
+    if abs(agreement) < math.cos(most):
+        return None
+    return body if agreement > 0 else body._replace(angle=body.angle + math.pi)
+
+
 def aligned(values: NDArray[Any], body: RotatedBox) -> Floats:
     """The nearest pixel for each cell, so that no number is made up; NaN beyond the frame."""
     along, across = np.meshgrid(*[np.linspace(-EXTENT, EXTENT, SIDE) * body.w] * 2)

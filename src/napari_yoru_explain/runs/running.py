@@ -75,6 +75,8 @@ class Run:
         self._cache: Cache | None = None
         self._arenas: dict[str, Arena] = {}
         self._is_checked = False
+        self.also_reuse: Sequence[Path] = ()
+        """Folders of runs whose events may be reused, besides the one that this run lies in."""
 
     @classmethod
     def resume(
@@ -156,8 +158,12 @@ class Run:
 
     def record_agreement(self, frames: Frames, agreement: Mapping[str, Any]) -> None:
         """Note in the manifest how well the model finds the boxes of a file again."""
+        self.describe_source(frames, detections_file=dict(agreement))
+
+    def describe_source(self, frames: Frames, **details: Any) -> SourceRecord:
+        """The record of these frames in the manifest, with any details added to it."""
         source = self._source_for(frames)
-        self._use(RunSource(source.record.but(detections_file=dict(agreement)), source.frames))
+        return self._use(RunSource(source.record.but(**details), source.frames)).record
 
     def _source_for(self, frames: Frames) -> RunSource:
         for source in self.sources.values():
@@ -221,7 +227,7 @@ class Run:
     def _work(self, requests: Sequence[Request], executor: Executor) -> Generator[Step, None, None]:
         if self._cache is None and self.folder is not None and self.header.settings.cache:
             key = self.header.manifest.settings_key
-            self._cache = Cache(self.folder.parent, key, but=self.folder)
+            self._cache = Cache(self.folder.parent, key, but=self.folder, also=self.also_reuse)
         for request in requests if self.header.settings.needs_arena else ():
             making = self._make_arena(self.sources[request.video_id])
             yield from mapped(making, partial(_preparing, request))

@@ -96,6 +96,9 @@ class Sheet:
                 skip_blank_lines=False,
                 skipinitialspace=True,
             )
+        titles = zip(header.names, cells.columns, strict=False)
+        self.titles = {name: unguarded(title.strip()) for name, title in titles if name}
+        """Each column's title as the user wrote it."""
         if not isinstance(cells.index, pd.RangeIndex) and (cells.iloc[:, -1] == "").all():
             cells = cells.reset_index(allow_duplicates=True)  # or end with a spare separator
         cells.index = pd.RangeIndex(len(cells)) + header.line + 2  # as an editor numbers lines
@@ -109,6 +112,10 @@ class Sheet:
 
     def __len__(self) -> int:
         return len(self.cells)
+
+    def line(self, row: int) -> int:
+        """The row's line in the file, as an editor numbers it."""
+        return int(self.cells.index[row])
 
     def keep(self, rows: Any) -> None:
         self.cells = self.cells[rows]
@@ -179,7 +186,7 @@ class Sheet:
             raise self._error(name, int(np.argmax(rows)), wanted)
 
     def _error(self, name: str, row: int, wanted: str) -> ExplainError:
-        line, text = self.cells.index[row], self.cells[name].iloc[row]
+        line, text = self.line(row), self.cells[name].iloc[row]
         return bad_data(
             f"{self.path}, line {line}: {name} is {text[:40]!r}, which is not {wanted}."
         )

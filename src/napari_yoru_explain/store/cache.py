@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import zipfile
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -53,9 +54,12 @@ def event_key(
 class Cache:
     """The finished events of the runs in one folder that share a settings key."""
 
-    def __init__(self, runs: Path, key: str | None, *, but: Path | None = None) -> None:
+    def __init__(
+        self, runs: Path, key: str | None, *, but: Path | None = None, also: Iterable[Path] = ()
+    ) -> None:
         self.events: dict[str, Event] = {}
-        for manifest in sorted(runs.glob("*/manifest.json")) if key else ():
+        manifests = {one for folder in (runs, *also) for one in folder.glob("*/manifest.json")}
+        for manifest in sorted(manifests) if key else ():
             with suppress(ExplainError):
                 if manifest.parent != but and read_json(manifest).get("settings_key") == key:
                     finished = open_run(manifest.parent).finished()

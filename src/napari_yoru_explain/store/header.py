@@ -92,6 +92,8 @@ class SourceRecord(Record):
     scale_to_8_bit: bool = False
     conversion: str | None = None
     unit_id: str | None = None
+    image_units: dict[str, str] | None = None
+    """The units of those of its images that have their own, by name."""
     detections_file: Any = None
     """How well the model found the boxes of YORU's file again, if they came from one."""
 

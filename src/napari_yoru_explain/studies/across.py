@@ -2,32 +2,34 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from napari_yoru_explain.core.boxes import Box, Rect, inside_mask
+from napari_yoru_explain.core.boxes import Box
 from napari_yoru_explain.core.errors import bad_data
-from napari_yoru_explain.core.outcomes import tolerance_of
 from napari_yoru_explain.core.progress import Progress, finish
-from napari_yoru_explain.core.settings import Filter
+from napari_yoru_explain.core.settings import Filter, SourceOptions
 from napari_yoru_explain.core.vocabulary import DeltaKind
 from napari_yoru_explain.export.wording import CANDIDATE_ONLY, counted
-from napari_yoru_explain.methods.alignment import EXTENT, Moments, aligned, body_of, both_ways
+from napari_yoru_explain.methods.alignment import EXTENT
 from napari_yoru_explain.runs.selection import passing
 from napari_yoru_explain.sources.table import DetectionTable
 from napari_yoru_explain.store.event import Event
 from napari_yoru_explain.store.locating import PathLike, Whereabouts
 from napari_yoru_explain.store.rows import SCHEMA_VERSION, Row
+from napari_yoru_explain.studies.effects import outside_effect, zones
+from napari_yoru_explain.studies.means import MeanMap, directions_text
+from napari_yoru_explain.studies.orientations import Orientations, read_orientations
 from napari_yoru_explain.studies.plots import across_figure
 from napari_yoru_explain.studies.reopened import ReopenedRun
 from napari_yoru_explain.studies.saving import Finding, free_name, locked, save_files, write_rows
+from napari_yoru_explain.studies.statistics import difference, over_units
+from napari_yoru_explain.studies.units import Units, assign_units
 
-BACKGROUND_SHARE = 0.5
-_LEAST_DROP = 0.01  # of the score; a share of less than that is a share of noise
 _LISTED = 20
 
 
@@ -53,6 +55,7 @@ class AcrossRow(Row):
     baseline_removes: bool | None
     off_animal_share: float | None = None
     """As `outside_share`, for patches that do not touch the silhouette, where there is one."""
+    unit_id: str | None = None
 
 
 class Group(NamedTuple):
@@ -62,57 +65,14 @@ class Group(NamedTuple):
     delta_kind: DeltaKind | None
 
 
-def outside_effect(event: Event) -> dict[str, Any]:
-    """The cells of `AcrossRow` that say what was measured outside the box.
-
-    They count patches and not pixels, since a patch on the animal spreads its Δ over the
-    background beside it.
-    """
-    rects, deltas, row = event.array("patch_xyxy"), event.patch_delta, event.row
-    if rects is None or deltas is None:  # a gradient map measures no effect of the background
-        inside = row.cam_in_box_fraction
-        return {"outside_share": None if inside is None else 1 - inside}
-    area = Rect(*rects[:, :2].min(0).tolist(), *rects[:, 2:].max(0).tolist())
-    outside = _untouched(inside_mask(event.detection.outline, area), rects - area[:2] * 2)
-    lost = np.isnan(deltas)
-    drops = np.where(deltas > tolerance_of(row.score_type or ""), deltas, 0)
-
-    def share_of(patches: NDArray[np.bool_]) -> float | None:
-        # A lost patch has no Δ to add up, and it did more than any that has one.
-        is_defined = patches.any() and drops.any() and not lost.any()
-        return float(drops[patches].sum() / drops.sum()) if is_defined else None
-
-    silhouette = event.array("silhouette") if row.silhouette_px else None
-    off_animal = None if silhouette is None else share_of(_untouched(silhouette, rects))
-    if not outside.any():
-        return {"n_patches_outside": 0, "off_animal_share": off_animal}
-    largest = float(drops[outside].max()) if (outside & ~lost).any() else None
-    share = share_of(outside)
-    if lost.any():
-        is_carried = lost[outside].sum() > lost[~outside].sum()
-    else:
-        is_clear = drops[outside].max() >= _LEAST_DROP * abs(row.reference_score or 0)
-        is_carried = is_clear and (share or 0) > BACKGROUND_SHARE
-    # A drop outside may be a hand-over, and a fill that leaves the animal hides its share.
-    is_trusted = event.delta_kind != "candidate" and row.baseline_removes is not False
-    return {
-        "outside_share": share,
-        "largest_outside_drop": largest,
-        "n_lost_outside": int(lost[outside].sum()),
-        "background": True if is_carried and is_trusted else None,
-        "n_patches_outside": int(outside.sum()),
-        "off_animal_share": off_animal,
-    }
-
-
-def _untouched(mask: NDArray[Any], rects: NDArray[Any]) -> NDArray[np.bool_]:
-    """Which of the rectangles hold no pixel of the mask."""
-    total, (x0, y0, x1, y1) = np.pad(mask.cumsum(0).cumsum(1), (1, 0)), rects.T
-    return np.asarray(total[y1, x1] - total[y0, x1] - total[y1, x0] + total[y0, x0] == 0)
-
-
 def across_steps(
-    run: ReopenedRun, wanted: Filter, *, pool_classes: bool = False
+    run: ReopenedRun,
+    wanted: Filter,
+    *,
+    pool_classes: bool = False,
+    units: Path | None = None,
+    orientations: Path | None = None,
+    encoding: str = "utf-8",
 ) -> Generator[Progress, None, Finding[AcrossRow]]:
     """A mean for each class, unless they are to be pooled. A run has one model and one fill."""
     events = run.saved.finished()
@@ -120,27 +80,36 @@ def across_steps(
     events = [event for event, on in zip(events, passing(wanted, table), strict=True) if on]
     if not events:
         raise bad_data(f"{run.folder} has no finished map of that class or track.")
+    known, given = _units_of(run, units, encoding), Orientations()
+    if orientations is not None:
+        detections = {event.event_id: event.detection for event in run.saved.events}
+        given = read_orientations(orientations, detections, encoding)
     groups: dict[Group, list[Event]] = defaultdict(list)
     for event in events:
         name = event.detection.class_name or str(event.detection.class_id)
         groups[Group("all classes" if pool_classes else name, event.delta_kind)].append(event)
 
-    means, done = {group: _Mean() for group in groups}, 0
-    for group, own in groups.items():
-        for animal in _by_animal(own):
-            maps, pictures = Moments(), Moments()
-            for event in animal:
-                yield Progress("aligning", (done := done + 1) / len(events))
-                frame = run.frame_of(event)
-                body = body_of(frame, event.detection)
-                maps.add(both_ways(aligned(event.map(), body)))
-                pictures.add(both_ways(aligned(frame[..., 1], body)))
-            means[group].add_animal(maps, pictures)
+    def unit_of(event: Event) -> str:
+        if known is None:
+            return f"{event.row.video_id} {event.row.track_id}"
+        return known.of(event.row.video_id, event.row.image_name).unit_id
 
-    rows = [_row(event) for event in events]
-    text = " ".join(filter(None, [describe(rows), run.saved.missing_maps]))
-    panels = [(group, len(groups[group]), means[group].arrays()) for group in groups]
-    figure, arrays = across_figure(run.header, panels, rows, text), _file_arrays(panels)
+    means, done = {group: MeanMap(own, given.by_event) for group, own in groups.items()}, 0
+    for group, own in groups.items():
+        for event in sorted(own, key=unit_of):
+            yield Progress("aligning", (done := done + 1) / len(events))
+            means[group].add(unit_of(event), event, run.frame_of(event))
+
+    rows = [_row(event, known and unit_of(event)) for event in events]
+    sentences = [describe(rows), run.saved.missing_maps, *given.notes]
+    if known is not None:
+        sentences += [_compared(group, own, unit_of) for group, own in groups.items()]
+        sentences += known.notes
+    text = " ".join(filter(None, sentences))
+    panels = [(group, mean.n_maps, mean.arrays()) for group, mean in means.items()]
+    directions = {group.class_name: mean.direction_text for group, mean in means.items()}
+    figure = across_figure(run.header, panels, rows, text, directions_text(directions))
+    arrays = _file_arrays(panels)
     with locked(run.folder):
         stem = free_name(run.folder, "across/across")
         plot = save_files(run.folder, stem, figure, arrays)
@@ -148,36 +117,31 @@ def across_steps(
     return Finding(rows, figure, plot, text, arrays)
 
 
-def _by_animal(events: Iterable[Event]) -> list[list[Event]]:
-    """An animal is a track, or without tracks a source. Its frames are not independent."""
-    animals: dict[object, list[Event]] = defaultdict(list)
-    for event in events:
-        animals[event.row.video_id, event.row.track_id].append(event)
-    return list(animals.values())
+def _units_of(run: ReopenedRun, table: Path | None, encoding: str) -> Units | None:
+    """None if neither a table nor the run names any. A track or a source then stands for one."""
+    records = run.header.manifest.inputs
+    if table is None and not any(record.unit_id or record.image_units for record in records):
+        return None
+    images: dict[str, dict[str, None]] = defaultdict(dict)
+    for row in (event.row for event in run.saved.events):
+        if row.image_name is not None:
+            images[row.video_id][row.image_name] = None
+    names = {source_id: list(own) for source_id, own in images.items()}
+    return assign_units(records, names, table, encoding)
 
 
-class _Mean:
-    """The mean over animals of each one's own mean."""
-
-    def __init__(self) -> None:
-        self.between, self.within, self.pictures = Moments(), Moments(), Moments()
-        self.frames = np.zeros_like(self.between.count)
-
-    def add_animal(self, maps: Moments, pictures: Moments) -> None:
-        self.between.add(maps.mean)
-        self.within.add(maps.spread)
-        self.pictures.add(pictures.mean)
-        self.frames += maps.count
-
-    def arrays(self) -> dict[str, Any]:
-        return {
-            "mean": self.between.mean,
-            "spread": self.between.spread,
-            "count": self.between.count,
-            "spread_within": self.within.mean,
-            "count_frames": self.frames,
-            "mean_picture": self.pictures.mean,
-        }
+def _compared(group: Group, events: Sequence[Event], unit_of: Callable[[Event], str]) -> str:
+    """The animal against its surroundings, as the report compares them."""
+    pairs = ((unit_of(event), *zones(event)) for event in events)
+    whole = [(unit, on, off) for unit, on, off in pairs if on.lost_share == off.lost_share == 0]
+    found = over_units((unit, difference(on.mean_delta, off.mean_delta)) for unit, on, off in whole)
+    if found.estimate is None:
+        return ""
+    return (
+        f"For {group.class_name}, the mean Δ on the animal minus that around it is {found.text()}, "
+        f"from {counted(found.n_events, 'map')} without lost patches in "
+        f"{counted(found.n_units, 'unit')} ({found.method})."
+    )
 
 
 def _file_arrays(panels: Sequence[tuple[Group, int, dict[str, Any]]]) -> dict[str, Any]:
@@ -193,11 +157,12 @@ def _file_arrays(panels: Sequence[tuple[Group, int, dict[str, Any]]]) -> dict[st
     return arrays
 
 
-def _row(event: Event) -> AcrossRow:
+def _row(event: Event, unit_id: str | None) -> AcrossRow:
     which = ("event_id", "video_id", "frame_index", "timestamp_ms", "track_id", "behavior_class")
     return AcrossRow(
         **{name: event.row[name] for name in which},
         **outside_effect(event),
+        unit_id=unit_id,
         delta_kind=event.delta_kind,
         baseline_removes=event.row.baseline_removes,
     )
@@ -256,6 +221,9 @@ def average_maps(
     min_confidence: float = 0.0,
     max_confidence: float = 1.0,
     pool_classes: bool = False,
+    units: PathLike | None = None,
+    orientations: PathLike | None = None,
+    encoding: str = "utf-8",
     video: PathLike | Sequence[PathLike] | None = None,
     allow_network: bool = False,
 ) -> Finding[AcrossRow]:
@@ -263,4 +231,12 @@ def average_maps(
     limits = {"min_confidence": min_confidence, "max_confidence": max_confidence}
     wanted = Filter(class_name=class_name, track=track, **limits)
     run = ReopenedRun(folder, Whereabouts.of(video, allow_network=allow_network))
-    return finish(across_steps(run, wanted, pool_classes=pool_classes))
+    work = across_steps(
+        run,
+        wanted,
+        pool_classes=pool_classes,
+        units=None if units is None else Path(units),
+        orientations=None if orientations is None else Path(orientations),
+        encoding=SourceOptions(encoding=encoding).encoding,
+    )
+    return finish(work)

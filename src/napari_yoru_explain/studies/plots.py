@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 Values = Mapping[str, Any]
 _MAP, _CHANCE = "#c0141e", "#8a8a8a"
 _WORST = 8
+_ALIGNED = (-EXTENT, EXTENT, EXTENT, -EXTENT)
 
 
 def _figure(width: float, height: float, text: str) -> Figure:
@@ -146,18 +147,21 @@ def across_figure(
     groups: Sequence[tuple["Group", int, Values]],
     rows: Sequence["AcrossRow"],
     finding: str,
+    directions: str,
 ) -> Figure:
     """A row of pictures for each group, given with its number of maps and its arrays."""
+    has_units = rows[0].unit_id is not None
+    each = "unit" if has_units else "track, or else each source,"
     text = (
-        f"{finding}\nModel {header.model_name}. Each track, or else each source, is averaged "
-        "first. The body lies along x, in body lengths. Head and tail are not told apart: every "
-        "map enters both ways round."
+        f"{finding}\nModel {header.model_name}. Each {each} is averaged first. The body lies along "
+        f"x, in body lengths. {directions}"
     )
+    between = "units" if has_units else "tracks or sources"
     figure = _figure(10, 2 + 2.9 * len(groups), text)
     grid = figure.add_gridspec(len(groups) + 1, 3, height_ratios=[3] * len(groups) + [2])
     for line, (group, count, arrays) in enumerate(groups):
         panels = [figure.add_subplot(grid[line, column]) for column in range(3)]
-        _draw_mean(panels, header, group, count, arrays)
+        _draw_mean(panels, header, group, count, arrays, between)
     axes = figure.add_subplot(grid[-1, :])
     for number_of_class, name in enumerate(dict.fromkeys(row.behavior_class for row in rows)):
         own = [row for row in rows if row.behavior_class == name]
@@ -178,21 +182,26 @@ def across_figure(
     return figure
 
 
-def _draw_mean(
-    panels: Sequence[Any], header: Header, group: "Group", count: int, arrays: Values
-) -> None:
-    name, extent = map_names(group.delta_kind)[0], (-EXTENT, EXTENT, EXTENT, -EXTENT)
-    animals, limit = int(arrays["count"].max()), largest_size(arrays["mean"])
+def show_mean(axes: Any, arrays: Values, name: str, limit: float) -> None:
+    """A mean map over the mean picture, in body lengths."""
     grey = np.nan_to_num(arrays["mean_picture"], nan=255).astype(np.uint8)
-    panels[0].imshow(SCALES[name].over(np.dstack([grey] * 3), arrays["mean"], limit), extent=extent)
+    axes.imshow(SCALES[name].over(np.dstack([grey] * 3), arrays["mean"], limit), extent=_ALIGNED)
+
+
+def _draw_mean(
+    panels: Sequence[Any], header: Header, group: "Group", count: int, arrays: Values, between: str
+) -> None:
+    name = map_names(group.delta_kind)[0]
+    animals, limit = int(arrays["count"].max()), largest_size(arrays["mean"])
+    show_mean(panels[0], arrays, name, limit)
     label = legend(header.settings, group.delta_kind).replace(", ", ",\n", 1)
     colour_bar(panels[0].inset_axes((1.04, 0, 0.05, 1)), name, limit, label)
     _name(panels[0], f"Mean of {group.class_name}, {counted(count, 'map')}")
     others = (("spread_within", "SD between frames"), ("count_frames", "Frames with a score"))
     if animals > 1:
-        others = (("spread", "SD between tracks or sources"), ("count", "Those with a score"))
+        others = (("spread", f"SD between {between}"), ("count", "Those with a score"))
     for axes, (key, title) in zip(panels[1:], others, strict=True):
-        image = axes.imshow(arrays[key], extent=extent, vmin=0, cmap="viridis")
+        image = axes.imshow(arrays[key], extent=_ALIGNED, vmin=0, cmap="viridis")
         axes.figure.colorbar(image, axes.inset_axes((1.04, 0, 0.05, 1))).ax.tick_params(labelsize=8)
         _name(axes, title)
 
