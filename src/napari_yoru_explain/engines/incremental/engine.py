@@ -1,70 +1,52 @@
 """Run edits through windows of the network, and give the outcomes that those windows prove."""
 
-import logging
 import math
-import threading
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from napari_yoru_explain.core.boxes import Rect, Shape
+from napari_yoru_explain.core.boxes import Rect
 from napari_yoru_explain.core.frames import Frame, shape_of
 from napari_yoru_explain.core.outcomes import Outcome, tolerance_of
-from napari_yoru_explain.detectors.base import Detector
 from napari_yoru_explain.detectors.grid import Grid
 from napari_yoru_explain.detectors.letterbox import network_input
+from napari_yoru_explain.engines import windows as w
+from napari_yoru_explain.engines.contenders import Flags
 from napari_yoru_explain.engines.edits import Edits, Finished
 from napari_yoru_explain.engines.following import Target
-from napari_yoru_explain.engines.incremental import windows as w
-from napari_yoru_explain.engines.incremental.evaluation import Batch, Unchanged, stored_bytes
+from napari_yoru_explain.engines.incremental.allocator import freed_memory_kept
+from napari_yoru_explain.engines.incremental.attempts import Attempts
+from napari_yoru_explain.engines.incremental.evaluation import (
+    MEMORY,
+    Batch,
+    Unchanged,
+    stored_bytes,
+)
 from napari_yoru_explain.engines.incremental.graph import Graph
 from napari_yoru_explain.engines.incremental.lanes import lane_count, side_by_side
 from napari_yoru_explain.engines.incremental.planning import changed_cells, needed_cells
 from napari_yoru_explain.engines.incremental.search import Scope, Search
-from napari_yoru_explain.engines.incremental.suppression import Contenders
-from napari_yoru_explain.engines.incremental.tracing import UntraceableError
-from napari_yoru_explain.engines.incremental.verdict import fixed_outcome, redetect_outcome
-from napari_yoru_explain.engines.incremental.windows import Windows
+from napari_yoru_explain.engines.painting import Painter, changed_pixels
+from napari_yoru_explain.engines.verdict import verdicts
+from napari_yoru_explain.engines.windows import Windows
 
-log = logging.getLogger(__name__)
-
-_MEMORY = 500e6  # bytes for stored activations; batches need the rest of 1 GB
 _SET_UP_PASSES = 8  # tracing, the unchanged frame and the audit, in plain passes
-_MARGIN = 0.04  # how far boxes may move, as a share of their size, before the windows are widened
-_MAX_CHUNK = 512
+# How far boxes may move, as a share of their size, for windows to prove the outcome. A patch beside
+# the target hardly moves them, and one on it may hand over to a neighbour.
+_MARGINS = (0.015, 0.2)
 _MAX_BATCH = 32
 _BATCH_BYTES = 22e6  # the largest windows of all lanes; more would fall out of the cache
 _BATCH_COST = 2e10  # multiplications; bounds the wait for a partial map or for Cancel
-_MAX_CONTENDERS = 1500
-
-_graphs: WeakKeyDictionary[Detector, tuple[Shape, Graph | None]] = WeakKeyDictionary()
 
 
 class _Job(NamedTuple):
     indices: list[int]
+    level: int
     scope: Scope
-
-
-def graph_of(detector: Detector, frame: Shape) -> Graph | None:
-    """The detector's graph for frames of this shape, traced once. None if there can be none."""
-    grid = detector.grid if detector.info.device == "cpu" else None
-    if grid is None:
-        return None
-    canvas = grid.letterbox(frame).canvas
-    with detector.lock:
-        if _graphs.get(detector, (None,))[0] != canvas:
-            try:
-                _graphs[detector] = canvas, Graph(grid.maps, torch.zeros(1, 3, *canvas))
-            except UntraceableError as error:
-                log.info("The plain engine is used, because %s.", error)
-                _graphs[detector] = canvas, None
-        return _graphs[detector][1]
 
 
 class IncrementalEngine:
@@ -75,71 +57,42 @@ class IncrementalEngine:
     def __init__(self, grid: Grid, graph: Graph, frame: Frame, target: Target, area: Rect) -> None:
         self.grid, self.graph, self.target = grid, graph, target
         self.tolerance = tolerance_of(target.score_type)
-        self.scratch: Frame = frame.copy()
-        self.painting = threading.Lock()
         self.letterbox = grid.letterbox(shape_of(frame))
+        self.painter = Painter(self.letterbox, frame)
         self.search = Search(grid, graph, self.letterbox, target)
         self.area = self._on_canvas(np.array([area]))
         # Near the limit on detections, any candidate anywhere may push the target out.
         crowded = target.n_detections > grid.suppression.limit / 2
-        self.near = self.search.everything if crowded else self.search.around(_MARGIN)
+        self.scopes = [self.search.around(margin) for margin in _MARGINS if not crowded]
+        self.scopes.append(self.search.everything)
         self.unchanged: Unchanged | None = None
-
-    @classmethod
-    def for_edits(
-        cls, detector: Detector, frame: Frame, target: Target, edits: Edits
-    ) -> "IncrementalEngine | None":
-        """None if the detector's network cannot be run in windows."""
-        graph = graph_of(detector, shape_of(frame))
-        if graph is None or detector.grid is None:
-            return None
-        return cls(detector.grid, graph, frame, target, edits.area)
 
     def pays_off(self, edits: Edits, *, nms: bool) -> bool:
         """Whether this is clearly faster than the plain engine, within the memory limit."""
         saved = len(edits.rects) * (0.9 - self._share(edits, self._first_scope(nms), nms))
-        return saved > _SET_UP_PASSES and stored_bytes(self.graph, self.area) <= _MEMORY
+        return saved > _SET_UP_PASSES and stored_bytes(self.graph, self.area) <= MEMORY
 
     def run(self, edits: Edits, order: Sequence[int], *, nms: bool) -> Iterator[Finished]:
         if self.unchanged is None:
-            image = network_input(self.letterbox.apply(self.scratch)[None], rgb=self.grid.rgb)
+            image = network_input(self.painter.canvas[None], rgb=self.grid.rgb)
             self.unchanged = Unchanged(self.graph, image, self.area)
-        near, everything = self._first_scope(nms), self.search.everything
-        near_share, whole_share = (self._share(edits, one, nms) for one in (near, everything))
-        to_widen: list[int] = []
-        unproved: list[int] = []
-        tried = 0
+        scopes = self.scopes if nms else [self.search.own_cell]
+        shares = [self._share(edits, scope, nms) for scope in scopes]
+        attempts = Attempts(shares, order, self._touch_target(edits))
+        while attempts.has_work:
+            jobs = (
+                _Job(batch, level, scopes[level])
+                for chunk, level in attempts.chunks()
+                for batch in self._batches(edits, chunk, scopes[level], nms)
+                if not attempts.is_hopeless
+            )
+            with freed_memory_kept():
+                for job, outcomes in side_by_side(partial(self._batch, edits, nms), jobs):
+                    yield attempts.record(job.indices, job.level, outcomes)
 
-        def first_tries() -> Iterator[_Job]:
-            planned, scope = 0, near
-            while planned < len(order):
-                if nms and (len(to_widen) + 1) / (tried + 32) > 1 - near_share / whole_share:
-                    scope = everything
-                # Small at first, for an early picture; then large, to batch like windows.
-                chunk = order[planned : planned + min(max(8, 4 * planned), _MAX_CHUNK)]
-                planned += len(chunk)
-                for job in self._batches(edits, chunk, scope, nms):
-                    # Stop trying what fails so often that it costs more than it saves.
-                    if tried >= len(order) / 16 + 4 and len(unproved) / tried > 1 - whole_share:
-                        return
-                    yield job
-
-        def second_tries() -> Iterator[_Job]:
-            for start in range(0, len(to_widen), _MAX_CHUNK):
-                yield from self._batches(
-                    edits, to_widen[start : start + _MAX_CHUNK], everything, nms
-                )
-
-        for jobs in (first_tries(), second_tries()):
-            for job, outcomes in side_by_side(partial(self._batch, edits, nms), jobs):
-                finished, tried = [], tried + len(outcomes)
-                retry = unproved if job.scope is everything else to_widen
-                for index, outcome in zip(job.indices, outcomes, strict=True):
-                    if isinstance(outcome, Outcome):
-                        finished.append((index, outcome))
-                    else:
-                        (retry if outcome else unproved).append(index)
-                yield finished
+    def _touch_target(self, edits: Edits) -> Flags:
+        box = self.target.detection.box
+        return np.asarray(((edits.rects[:, :2] < box[2:]) & (edits.rects[:, 2:] > box[:2])).all(1))
 
     def _share(self, edits: Edits, scope: Scope, nms: bool) -> float:
         """The work for a typical one of these edits, as a share of a whole pass."""
@@ -149,16 +102,10 @@ class IncrementalEngine:
         return float(costs.sum(0).mean() / sum(node.cost * math.prod(node.cells) for node in nodes))
 
     def _first_scope(self, nms: bool) -> Scope:
-        return self.near if nms else self.search.own_cell
+        return self.scopes[0] if nms else self.search.own_cell
 
     def _on_canvas(self, rects: NDArray[np.integer]) -> Windows:
-        """The canvas pixels that can change. Bilinear resizing reads the two nearest pixels."""
-        windows, content = rects[:, [1, 0, 3, 2]].astype(np.int64), self.letterbox.content
-        if content.shape != self.letterbox.frame:
-            gain = np.divide(content.shape, self.letterbox.frame)
-            low, high = (windows[:, :2] - 0.5) * gain - 0.5, (windows[:, 2:] + 0.5) * gain - 0.5
-            windows = np.hstack([np.floor(low), np.ceil(high) + 1]).astype(np.int64)
-        return w.overlap(windows, w.whole(content.shape)) + (content.y0, content.x0) * 2
+        return changed_pixels(self.letterbox, rects)
 
     def _costs(
         self, pixels: Windows, scope: Scope, nms: bool
@@ -172,11 +119,12 @@ class IncrementalEngine:
 
     def _batches(
         self, edits: Edits, chunk: Sequence[int], scope: Scope, nms: bool
-    ) -> Iterator[_Job]:
+    ) -> Iterator[list[int]]:
         """Group patches whose windows are alike, since a batch pays for its largest."""
         costs, sizes = self._costs(self._on_canvas(edits.rects[chunk]), scope, nms)
         nodes = [self.graph.nodes[index] for index in self.graph.ancestors(self.search.maps.scores)]
-        largest = (sizes.prod(2).max(1) * [4 * n.shape[1] if n.is_map else 0 for n in nodes]).max()
+        cell_bytes = [4 * node.shape[1] if node.operation.reach else 0 for node in nodes]
+        largest = (sizes.prod(2).max(1) * cell_bytes).max()
         room = _BATCH_BYTES / max(lane_count(), 2)
         fitting = min(room / max(largest, 1), _BATCH_COST / max(costs.sum(0).max(), 1))
         rounds = math.ceil(len(chunk) / np.clip(fitting, 1, _MAX_BATCH) / lane_count())
@@ -189,20 +137,16 @@ class IncrementalEngine:
             grown = np.maximum(sizes[:, left], sizes[:, left[:1]])
             waste = 2 * weights @ grown.prod(2) - costs[:, left].sum(0)
             taken = np.argsort(waste, kind="stable")[:limit]
-            yield _Job([chunk[index] for index in left[taken]], scope)
+            yield [chunk[index] for index in left[taken]]
             left = np.delete(left, taken)
 
     def _crop(self, edits: Edits, batch: Sequence[int], windows: Windows) -> Tensor:
-        crops = []
-        for index, (top, left, bottom, right) in zip(batch, windows.tolist(), strict=True):
-            with self.painting, edits.applied(index, self.scratch) as frame:
-                crops.append(self.letterbox.apply(frame)[top:bottom, left:right].copy())
-        return network_input(np.stack(crops), rgb=self.grid.rgb)
+        return network_input(self.painter.crops(edits, batch, windows), rgb=self.grid.rgb)
 
     def _batch(self, edits: Edits, nms: bool, job: _Job) -> list[Outcome | bool]:
         """For each patch its outcome, or whether whole maps might prove one."""
         assert self.unchanged is not None
-        indices, scope = job
+        indices, _, scope = job
         pixels, search = self._on_canvas(edits.rects[indices]), self.search
         crop = partial(self._crop, edits, indices)
         batch = Batch(
@@ -210,20 +154,10 @@ class IncrementalEngine:
         )
         contenders, finite = search.contenders(batch, len(indices), scope, nms=nms)
         saw_everything = np.array_equal(scope, search.everything)
-        ends = np.searchsorted(contenders.patch, np.arange(len(indices) + 1))
-        outcomes: list[Outcome | bool] = []
-        for patch in range(len(indices)):
-            own = contenders.take(slice(ends[patch], ends[patch + 1]))
-            if not finite[patch] or len(own.row) > _MAX_CONTENDERS:
-                outcomes.append(False)
-            else:
-                hopeful = own._replace(covered=np.ones_like(own.covered))
-                outcome = self._verdict(own, nms, saw_everything)
-                outcomes.append(outcome or self._verdict(hopeful, nms, True) is not None)
-        return outcomes
-
-    def _verdict(self, contenders: Contenders, nms: bool, saw_everything: bool) -> Outcome | None:
-        target, rule = self.target, self.grid.suppression
-        if target.fixed:
-            return fixed_outcome(contenders, target, rule if nms else None)
-        return redetect_outcome(contenders, target, rule, saw_everything=saw_everything)
+        decide = partial(verdicts, target=self.target, rule=self.grid.suppression if nms else None)
+        outcomes = decide(contenders, finite, saw_everything=saw_everything)
+        if all(outcomes):
+            return [outcome or False for outcome in outcomes]
+        hopeful = contenders._replace(covered=np.ones_like(contenders.covered))
+        hopes = decide(hopeful, finite, saw_everything=True)
+        return [outcome or hope is not None for outcome, hope in zip(outcomes, hopes, strict=True)]
