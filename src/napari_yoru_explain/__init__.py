@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from napari_yoru_explain.studies.checking import check_run as check_run
     from napari_yoru_explain.studies.mistakes import find_mistakes as find_mistakes
     from napari_yoru_explain.studies.regions import measure_regions as measure_regions
+    from napari_yoru_explain.studies.report.making import report as report
     from napari_yoru_explain.studies.scene.steps import scene_test as scene_test
 
 _HOMES = {
@@ -43,6 +44,7 @@ _HOMES = {
     "find_mistakes": "studies.mistakes",
     "measure_regions": "studies.regions",
     "region_effects": "methods.explain",
+    "report": "studies.report.making",
     "gradcam": "methods.explain",
     "load_detector": "detectors.loading",
     "load_settings": "store.reading",

@@ -9,7 +9,7 @@ import sys
 import traceback
 
 # Importing these modules adds their commands.
-from napari_yoru_explain.cli import commands, doctor, scene, studies  # noqa: F401
+from napari_yoru_explain.cli import commands, doctor, report, scene, studies  # noqa: F401
 from napari_yoru_explain.cli.arguments import app, expand_wildcards
 from napari_yoru_explain.core.errors import ErrorCode, as_explain_error
 

@@ -50,6 +50,26 @@ Jobs = Annotated[
         help="Processes that explain at once. Default: by cores, cards, memory and size.",
     ),
 ]
+DetectionFiles = Annotated[
+    list[Path] | None,
+    typer.Option(
+        metavar="FILE.csv", help="Take the detections from YORU's file; once for each source."
+    ),
+]
+UnitsTable = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE.csv",
+        help="Which animal, pair or cage each video shows: the columns video and unit_id.",
+    ),
+]
+OrientationsTable = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE.csv",
+        help="Which way each animal faces: event_id, cx, cy, angle_deg, length and directed.",
+    ),
+]
 Videos = Annotated[
     list[Path] | None,
     typer.Option(

@@ -8,6 +8,7 @@ import typer
 from napari_yoru_explain.cli.arguments import (
     SOURCE,
     AllowNetwork,
+    DetectionFiles,
     Events,
     Every,
     FrameList,
@@ -17,6 +18,7 @@ from napari_yoru_explain.cli.arguments import (
     NewRun,
     RunFolder,
     Scheduler,
+    UnitsTable,
     Videos,
     app,
 )
@@ -25,6 +27,7 @@ from napari_yoru_explain.core.settings import (
     DetectorOptions,
     Filter,
     Installation,
+    SampleOptions,
     Settings,
     SourceOptions,
 )
@@ -62,12 +65,8 @@ def run(
             min=0, metavar="N", help="Only each frame's Nth detection, from 0. Default: all."
         ),
     ] = None,
-    detections: Annotated[
-        list[Path] | None,
-        typer.Option(
-            metavar="FILE.csv", help="Take the detections from YORU's file; once for each source."
-        ),
-    ] = None,
+    detections: DetectionFiles = None,
+    units: UnitsTable = None,
     box: Annotated[
         str | None,
         typer.Option(
@@ -83,6 +82,7 @@ def run(
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     wanted: Filter,
+    sampling: SampleOptions,
     settings: Settings,
     options: DetectorOptions,
     reading: SourceOptions,
@@ -93,7 +93,7 @@ def run(
 
     if config is not None:
         settings, options, reading = explaining.configured(config, settings, options, reading)
-    choice = Choice(frames, every, detection, wanted, box)
+    choice = Choice(frames, every, detection, wanted, box, units, sampling)
     planned = explaining.plan(
         sources, detections or [], model, out, choice, settings, options, reading
     )
@@ -113,10 +113,17 @@ def resume(
     scheduler: Scheduler = None,
     yoru: Installation,
 ) -> None:
-    """Finish a run that was stopped, and try again what met a fault or has lost its map."""
+    """Finish a stopped run or report, and try again what met a fault or has lost its map."""
     from napari_yoru_explain.cli.explaining import work_through
     from napari_yoru_explain.runs.running import Run
+    from napari_yoru_explain.sources.kinds import is_report
+    from napari_yoru_explain.store.locating import Whereabouts
 
+    if is_report(folder):
+        from napari_yoru_explain.cli.report import resume_report
+
+        resume_report(folder, Whereabouts.of(video, model, allow_network), yoru, jobs, scheduler)
+        return
     stopped = Run.resume(
         folder, video=video, model=model, allow_network=allow_network, **yoru.model_dump()
     )
@@ -172,10 +179,18 @@ def demo(
     out: Annotated[
         Path | None, typer.Option(help="A new run folder; with the viewer, the folder for runs.")
     ] = None,
+    report: Annotated[
+        bool, typer.Option("--report", help="Make a report on six drawn recordings, and show it.")
+    ] = False,
 ) -> None:
     """Explain a detection in the built-in sample of drawn flies."""
     from napari_yoru_explain.sample.video import MODEL, PAIRED_FRAME, sample_video
 
+    if report:
+        from napari_yoru_explain.cli.report import demo_report
+
+        demo_report(out, show=viewer)
+        return
     if viewer:
         from napari_yoru_explain.viewer.demo import show_demo
 

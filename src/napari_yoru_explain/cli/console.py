@@ -1,7 +1,9 @@
 """Messages and progress bars. They go to standard error; results go to standard output."""
 
+import signal
 import sys
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from rich.console import Console
@@ -13,6 +15,16 @@ from napari_yoru_explain.core.progress import Result, finish, mapped
 def say(message: str) -> None:
     if message:
         print(message, file=sys.stderr)
+
+
+@contextmanager
+def stopping_like_ctrl_c() -> Iterator[None]:
+    """A batch system ends a job with SIGTERM."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def progress_bar() -> Progress:

@@ -11,7 +11,13 @@ from napari_yoru_explain.core.boxes import Box
 from napari_yoru_explain.core.detections import Detection
 from napari_yoru_explain.core.errors import ErrorCode, ExplainError, bad_setting
 from napari_yoru_explain.core.files import refuse_existing
-from napari_yoru_explain.core.settings import DetectorOptions, Filter, SourceOptions, class_number
+from napari_yoru_explain.core.settings import (
+    DetectorOptions,
+    Filter,
+    SampleOptions,
+    SourceOptions,
+    class_number,
+)
 from napari_yoru_explain.runs.selection import parse_frames, passing
 from napari_yoru_explain.sources.frames import Frames
 from napari_yoru_explain.sources.opening import open_frames
@@ -29,6 +35,8 @@ class Choice(NamedTuple):
     number: int | None
     wanted: Filter
     box: str | None = None
+    units: Path | None = None
+    sampling: SampleOptions = SampleOptions()
 
 
 def load(model: Path, options: DetectorOptions, encoding: str) -> "Detector":

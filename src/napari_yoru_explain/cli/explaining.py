@@ -1,8 +1,7 @@
 """Plan a run, and work through it with a progress bar."""
 
-import signal
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Sequence
+from contextlib import closing
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
@@ -10,13 +9,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import typer
 
-from napari_yoru_explain.cli.console import progress_bar, say
+from napari_yoru_explain.cli.console import progress_bar, say, stopping_like_ctrl_c, with_bar
 from napari_yoru_explain.cli.detecting import Choice, load, open_as, targets
 from napari_yoru_explain.core.errors import ExplainError, bad_setting
 from napari_yoru_explain.core.settings import DetectorOptions, Settings, SourceOptions
 from napari_yoru_explain.export.wording import counted, one_line
 from napari_yoru_explain.runs.selection import parse_frames
+from napari_yoru_explain.sources.frames import Frames
 from napari_yoru_explain.sources.opening import runs_folder
+from napari_yoru_explain.sources.table import DetectionTable
 from napari_yoru_explain.sources.yoru_csv import read_detections
 from napari_yoru_explain.store.event import State
 from napari_yoru_explain.store.header import RESULT_OPTIONS
@@ -84,8 +85,10 @@ def plan(
     from napari_yoru_explain.runs.running import Run
 
     run, unreadable = Run(detector, settings), list[ExplainError]()
+    sampled = _units_and_sample(run, opened, numbers, tables, choice, reading.encoding)
     for frames, chosen, table in zip(opened, numbers, tables, strict=True):
-        run.add(frames, targets(detector, frames, chosen, table, choice, unreadable))
+        if not sampled:
+            run.add(frames, targets(detector, frames, chosen, table, choice, unreadable))
         if table is not None and (compared := agreement(detector, frames, table)):
             run.record_agreement(frames, compared._asdict())
             say(f"{compared.message} {table.note}".strip())
@@ -97,13 +100,55 @@ def plan(
     return Planned(run, out or runs_folder(opened[0]) / run.name, bool(unreadable))
 
 
+def _units_and_sample(
+    run: "Run",
+    opened: Sequence[Frames],
+    numbers: Sequence[Sequence[int]],
+    tables: Sequence[DetectionTable | None],
+    choice: Choice,
+    encoding: str,
+) -> bool:
+    """Record the units, and add a sample to the run if one is asked for. Tell whether it was."""
+    options, per_unit = choice.sampling, choice.sampling.per_unit
+    if per_unit is None and options.model_fields_set & {"min_gap", "search"}:
+        raise bad_setting("--min-gap and --search go with --per-unit.")
+    if per_unit is not None and (choice.number is not None or choice.box is not None):
+        raise bad_setting("--per-unit goes without --detection and --box.")
+    if per_unit is None and choice.units is None and not options.each_image:
+        return False
+    from napari_yoru_explain.studies.sampling import Pool, sample_steps
+    from napari_yoru_explain.studies.units import assign_units, image_names
+
+    ids = [run.describe_source(frames).source_id for frames in opened]
+    pools = {pool.source_id: pool for pool in map(Pool, ids, opened, tables, numbers)}
+    images = image_names({name: pool.frames for name, pool in pools.items()})
+    records = run.header.manifest.inputs
+    units = assign_units(records, images, choice.units, encoding, each_image=options.each_image)
+    say(" ".join(units.notes))
+    for name, pool in pools.items():
+        run.describe_source(pool.frames, **units.cells(name))
+    if per_unit is None:
+        return False
+    seed, listed = run.header.settings.seed, list(pools.values())
+    sample = with_bar(
+        sample_steps(run.detector, listed, units, per_unit, options, choice.wanted, seed)
+    )
+    say(" ".join(sample.notes))
+    for name, pool in pools.items():
+        run.add(pool.frames, sample.targets[name])
+    run.store.header = run.header.but(sampling=options.model_dump() | {"seed": seed})
+    return True
+
+
 def work_through(
     run: "Run", jobs: int | None = None, scheduler: str | None = None, folder: Path | None = None
 ) -> None:
     """Explain all that is pending. With `folder`, the run is first saved there."""
+    from napari_yoru_explain.runs.processes import chosen_executor
+
     total = len(run.pending)
     try:
-        with _stopping_like_ctrl_c(), _executor(run, jobs, scheduler) as executor:
+        with stopping_like_ctrl_c(), chosen_executor(run, jobs, scheduler) as executor:
             if folder is not None:
                 run.save_in(folder)
             say(f"Explaining {counted(total, 'detection')}.")
@@ -121,30 +166,6 @@ def work_through(
         if State.FAULT in states:
             say(f'If the cause has passed, try again: napari-yoru-explain resume "{run.folder}"')
         raise typer.Exit(1)
-
-
-@contextmanager
-def _stopping_like_ctrl_c() -> Iterator[None]:
-    """A batch system ends a job with SIGTERM."""
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
-
-
-@contextmanager
-def _executor(run: "Run", jobs: int | None, scheduler: str | None) -> Iterator["Executor"]:
-    from napari_yoru_explain.runs.cluster import compute_on_cluster, connected
-    from napari_yoru_explain.runs.processes import default_jobs, executor_for
-
-    with ExitStack() as stack:
-        if scheduler is None:
-            yield stack.enter_context(executor_for(run, jobs or default_jobs(run)))
-        elif jobs is None:
-            yield partial(compute_on_cluster, stack.enter_context(connected(scheduler)))
-        else:
-            raise bad_setting("Give --jobs or --scheduler, not both.")
 
 
 def _show_steps(run: "Run", executor: "Executor", total: int) -> None:

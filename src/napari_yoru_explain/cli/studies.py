@@ -11,7 +11,9 @@ from napari_yoru_explain.cli.arguments import (
     Model,
     MovedModel,
     NewRun,
+    OrientationsTable,
     RunFolder,
+    UnitsTable,
     Videos,
     app,
 )
@@ -136,6 +138,9 @@ def across(
     pool_classes: Annotated[
         bool, typer.Option("--pool-classes", help="Make one mean of all classes, not one for each.")
     ] = False,
+    units: UnitsTable = None,
+    orientations: OrientationsTable = None,
+    encoding: Annotated[str, typer.Option(help="Text encoding of those two tables.")] = "utf-8",
     video: Videos = None,
     allow_network: AllowNetwork = False,
     wanted: Filter,
@@ -146,6 +151,14 @@ def across(
     from napari_yoru_explain.studies.reopened import ReopenedRun
 
     run = ReopenedRun(folder, Whereabouts.of(video, allow_network=allow_network))
-    finding = with_bar(across_steps(run, wanted, pool_classes=pool_classes))
+    work = across_steps(
+        run,
+        wanted,
+        pool_classes=pool_classes,
+        units=units,
+        orientations=orientations,
+        encoding=SourceOptions(encoding=encoding).encoding,
+    )
+    finding = with_bar(work)
     say(finding.text)
     print(finding.plot)

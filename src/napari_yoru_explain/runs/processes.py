@@ -47,6 +47,25 @@ def _cards(run: "Run") -> list[str]:
     return visible[:count] if visible[0] else [str(number) for number in range(count)]
 
 
+def refuse_both(jobs: int | None, scheduler: str | None) -> None:
+    if jobs is not None and scheduler is not None:
+        raise bad_setting("Give --jobs or --scheduler, not both.")
+
+
+@contextmanager
+def chosen_executor(run: "Run", jobs: int | None, scheduler: str | None) -> Iterator[Executor]:
+    """A cluster, so many processes, or with neither as many as suit the machine and the run."""
+    refuse_both(jobs, scheduler)
+    if scheduler is None:
+        with executor_for(run, default_jobs(run) if jobs is None else jobs) as executor:
+            yield executor
+        return
+    from napari_yoru_explain.runs.cluster import compute_on_cluster, connected
+
+    with connected(scheduler) as client:
+        yield partial(compute_on_cluster, client)
+
+
 @contextmanager
 def executor_for(run: "Run", jobs: int) -> Iterator[Executor]:
     """This process alone for one job. For more, a cluster of so many that only it can reach."""

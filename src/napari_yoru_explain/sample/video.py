@@ -24,14 +24,16 @@ def _on_oval(x: float, y: float, across: float, down: float, angle: float, lengt
     return Fly(x + across * np.cos(angle), y + down * np.sin(angle), heading, length)
 
 
-def scenes() -> Iterator[tuple[Frame, np.ndarray]]:
-    """Each frame with its true boxes."""
-    arena = draw_arena(SHAPE, np.random.default_rng(1))
-    for time in np.linspace(0, 1, LENGTH):
-        female = _on_oval(190, 192, 115, 125, 3.6 + 4.4 * time, 80)
+def scenes(
+    length: int = LENGTH, seed: int = 1, size: float = 1
+) -> Iterator[tuple[Frame, np.ndarray]]:
+    """Each frame with its true boxes. `seed` draws the floor, and `size` scales the flies."""
+    arena = draw_arena(SHAPE, np.random.default_rng(seed))
+    for time in np.linspace(0, 1, length):
+        female = _on_oval(190, 192, 115, 125, 3.6 + 4.4 * time, 80 * size)
         gap = float(np.interp(time, (0, 0.5, 0.6), (1.7, 1.15, 0.42)))
         male = female.follower(gap, -0.3 * (gap - 0.42))
-        other = _on_oval(435, 192, 28, 120, 1.5 + 3.6 * time, 72)
+        other = _on_oval(435, 192, 28, 120, 1.5 + 3.6 * time, 72 * size)
         yield draw_scene(
             arena, [[female, male], [other]] if gap < 0.7 else [[female], [male], [other]]
         )

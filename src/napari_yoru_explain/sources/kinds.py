@@ -7,6 +7,7 @@ from pathlib import Path
 
 from napari_yoru_explain.core.errors import reading
 
+REPORT_RECORD = "report.json"
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
 VIDEO_SUFFIXES = (
     *(".mp4", ".avi", ".mov", ".mkv", ".m4v", ".wmv", ".mpg", ".mpeg", ".webm", ".mts", ".m2ts"),
@@ -68,3 +69,7 @@ def is_run(folder: Path) -> bool:
     return all(
         (folder / name).is_file() for name in ("manifest.json", "config.json", "results.csv")
     )
+
+
+def is_report(folder: Path) -> bool:
+    return (folder / REPORT_RECORD).is_file() and (folder / "runs").is_dir()

@@ -189,7 +189,7 @@ class _UnitSampler:
         return np.asarray(passing(self.wanted, table, self.names) & is_of_class)
 
     def take(self, pool: Pool, index: int, class_id: int, min_gap: float) -> bool:
-        """Add one of the frame's detections of this class to the sample, if the frame may give it."""
+        """Add one of the frame's detections of this class to the sample, if it may give one."""
         times, time = self.times[pool.source_id, class_id], _seconds(pool.frames, index)
         is_image = pool.frames.kind == "images"
         if not is_image and any(abs(time - other) < min_gap - _ROUNDING for other in times):

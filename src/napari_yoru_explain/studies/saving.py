@@ -57,13 +57,13 @@ def save_files(folder: Path, stem: str, figure: Figure, arrays: Mapping[str, Any
     return path
 
 
-def read_rows(folder: Path, name: str, kind: type[AnyRow]) -> list[AnyRow]:
-    """The table's rows, or none if it is not there yet."""
+def read_rows(folder: Path, name: str, kind: type[AnyRow], key: str = "event_id") -> list[AnyRow]:
+    """The table's rows, or none if it is not there yet. Its header is known by `key`."""
     path = inside(folder, name)
     if not path.exists():
         return []
     try:
-        return [kind(**cells) for cells in Sheet(path, ("event_id",)).rows(kind.columns())]
+        return [kind(**cells) for cells in Sheet(path, (key,)).rows(kind.columns())]
     except TypeError as error:
         raise bad_data(f"{path} lacks some of its columns.") from error
 

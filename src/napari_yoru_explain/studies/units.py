@@ -6,17 +6,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pydantic import BaseModel
+
 from napari_yoru_explain.core.errors import bad_data
 from napari_yoru_explain.export.wording import counted, listed
 from napari_yoru_explain.sources.delimited import Sheet
 from napari_yoru_explain.sources.frames import Frames
-from napari_yoru_explain.store.header import Record, SourceRecord
+from napari_yoru_explain.store.header import SourceRecord
 
 _COLUMNS = ("video", "unit_id")
 _NO_GROUP = ("", "na", "n/a", "#n/a", "nan")
 
 
-class Member(Record):
+class Member(BaseModel, frozen=True):
     """A video's or an image's unit, and its groups by the title of their column."""
 
     unit_id: str
@@ -24,7 +26,7 @@ class Member(Record):
     is_assumed: bool = False
 
 
-class Units(Record):
+class Units(BaseModel, frozen=True):
     by_source: dict[str, Member]
     by_image: dict[str, dict[str, Member]] = {}
     """For the images that differ from their source: by source id, and then by name."""

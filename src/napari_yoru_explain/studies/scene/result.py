@@ -17,7 +17,7 @@ from napari_yoru_explain.studies.scene.rows import ALL, TESTS, SummaryRow, TestN
 from napari_yoru_explain.studies.scene.sampling import Animal, Survey
 from napari_yoru_explain.studies.scene.trials import Trial
 
-_CAUSES = {
+CAUSES = {
     "arena": "the arena",
     "place": "the place in the frame",
     "company": "the other animals in the frame",
@@ -185,7 +185,7 @@ def _interval(row: SummaryRow) -> str:
 
 
 def _finding(test: TestName, row: SummaryRow, subject: str) -> str:
-    cause = _CAUSES[test]
+    cause = CAUSES[test]
     if row.verdict == "not_tested":
         return f"Not tested: whether {subject} depends on {cause}. {row.reason}"
     start = {

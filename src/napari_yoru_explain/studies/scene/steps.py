@@ -3,13 +3,13 @@
 import os
 from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from napari_yoru_explain.core.errors import bad_setting, explained_errors
 from napari_yoru_explain.core.frames import Frame, as_frame, shape_of
-from napari_yoru_explain.core.progress import Progress, finish, mapped
+from napari_yoru_explain.core.progress import Progress, between, finish
 from napari_yoru_explain.core.settings import SceneOptions, Settings
 from napari_yoru_explain.detectors.base import Detector
 from napari_yoru_explain.methods.silhouettes import Labels
@@ -34,7 +34,6 @@ from napari_yoru_explain.studies.scene.sampling import (
 from napari_yoru_explain.studies.scene.statistics import summarise
 from napari_yoru_explain.studies.scene.trials import nothing_to_change, trial_steps
 
-Value = TypeVar("Value")
 AnySources = PathLike | Frames | Sequence[PathLike | Frames] | Sequence[Frame]
 """A video, a folder or a project, opened or not; several of them; or a list of B,G,R frames."""
 _DEFAULTS = SceneOptions()
@@ -64,19 +63,17 @@ def scene_steps(
                     f"There are silhouettes for no frame: {index} of source {source}."
                 )
         searching = survey_steps(detector, opened, options, rng, list(corrected))
-        survey = yield from _between(0, 0.12, searching)
+        survey = yield from between(0, 0.12, searching)
         chosen = choose_animals(survey, options.animals, rng, list(corrected))
-        animals = yield from _between(
-            0.12, 0.22, control_steps(detector, survey, chosen, corrected)
-        )
+        animals = yield from between(0.12, 0.22, control_steps(detector, survey, chosen, corrected))
         passed = [one for one in animals if one.row.left_out is None]
-        trials = yield from _between(0.22, 0.85, trial_steps(detector, passed, options.hosts, rng))
+        trials = yield from between(0.22, 0.85, trial_steps(detector, passed, options.hosts, rng))
 
         untested = _untested(detector, animals, passed)
         summary = summarise([one.row for one in trials], [one.row for one in animals], untested)
         arena_map = None
         if any(row.test == "arena" and row.verdict == "depends" for row in summary):
-            arena_map = yield from _between(0.85, 0.97, map_steps(detector, trials, rng))
+            arena_map = yield from between(0.85, 0.97, map_steps(detector, trials, rng))
         header = Header.new(detector, Settings())
         for place, frames in enumerate(opened):
             header = header.with_source(SourceRecord.of(frames, source_id(place)))
@@ -112,12 +109,6 @@ def _opened(sources: Any) -> list[Frames]:
         shapes = [shape_of(as_frame(one)) for one in sources]
         return [MadeFrames("the frames", shapes, lambda index: as_frame(sources[index]).copy())]
     return [one if isinstance(one, Frames) else open_frames(one) for one in sources]
-
-
-def _between(
-    start: float, end: float, work: Generator[Progress, None, Value]
-) -> Generator[Progress, None, Value]:
-    return mapped(work, lambda now: Progress(now.stage, start + (end - start) * now.fraction))
 
 
 def _untested(

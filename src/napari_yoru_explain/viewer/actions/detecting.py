@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from napari_yoru_explain.core.detections import Detection
-from napari_yoru_explain.core.frames import shape_of
 from napari_yoru_explain.core.progress import Progress
 from napari_yoru_explain.core.settings import SourceOptions
 from napari_yoru_explain.export.wording import counted
+from napari_yoru_explain.runs.speed import Speed
 from napari_yoru_explain.sources.frames import Frames
 from napari_yoru_explain.sources.table import DetectionTable
 from napari_yoru_explain.viewer.actions.workers import Job
-from napari_yoru_explain.viewer.state.model import Model, Speed
+from napari_yoru_explain.viewer.state.model import Model
 from napari_yoru_explain.viewer.state.scene import Scene
 
 if TYPE_CHECKING:
@@ -65,21 +65,16 @@ def _prepare(
     model: Model, frames: Frames, file: DetectionTable | None
 ) -> tuple[Speed, "Agreement | None"]:
     """Do now what the first map would wait for, and compare the file's boxes with the model's."""
-    from napari_yoru_explain.engines.evaluate import prepare
     from napari_yoru_explain.runs import running  # noqa: F401
     from napari_yoru_explain.runs.agreement import agreement
     from napari_yoru_explain.store.header import software
 
-    detector, frame, times = model.load(), frames[0], []
-    has_fast_engine = prepare(detector, shape_of(frame))
-    for _ in range(2):  # a first pass is too slow to estimate times from
-        start = time.perf_counter()
-        detector.detect(frame)
-        times.append(time.perf_counter() - start)
+    detector = model.load()
+    speed = Speed.measured(detector, frames[0])
     software()
     compared = None if file is None else agreement(detector, frames, file)
     frames.close()
-    return Speed(min(times), has_fast_engine), compared
+    return speed, compared
 
 
 class Detecting:

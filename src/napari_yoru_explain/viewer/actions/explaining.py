@@ -15,6 +15,7 @@ from napari_yoru_explain.core.errors import bad_setting
 from napari_yoru_explain.core.progress import Progress
 from napari_yoru_explain.core.settings import Settings
 from napari_yoru_explain.methods.tiling import Tiling
+from napari_yoru_explain.runs.speed import FAST_SHARE
 from napari_yoru_explain.store.event import Event
 from napari_yoru_explain.viewer.actions import explain_work as work
 from napari_yoru_explain.viewer.actions.explain_work import OpenRun, Targets
@@ -26,8 +27,6 @@ from napari_yoru_explain.viewer.state.scene import Scene
 
 if TYPE_CHECKING:
     from napari_yoru_explain.viewer.actions.actions import Actions
-
-_FAST_SHARE = 0.3  # of a plain pass for each patch, until a map has been timed
 
 
 @dataclass(eq=False)
@@ -197,6 +196,6 @@ class Explaining:
             is_fast = (
                 speed.has_fast_engine and settings.engine == "auto" and settings.batch_size == 1
             )
-            each = speed.seconds_per_pass * (_FAST_SHARE if is_fast else 1)
+            each = speed.seconds_per_pass * (FAST_SHARE if is_fast else 1)
             patches = float(np.mean([len(tiling) for tiling in tilings]))
         return len(targets) * (patches * self._seconds_per_patch.get(settings, each) + 0.1)

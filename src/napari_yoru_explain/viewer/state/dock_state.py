@@ -20,12 +20,13 @@ from napari_yoru_explain.core.settings import (
     Settings,
     SourceOptions,
 )
+from napari_yoru_explain.runs.speed import Speed
 from napari_yoru_explain.sources.frames import Frames
 from napari_yoru_explain.store.event import Event
 from napari_yoru_explain.store.header import RESULT_OPTIONS
 from napari_yoru_explain.viewer.state.drafts import Draft
 from napari_yoru_explain.viewer.state.listing import Listing
-from napari_yoru_explain.viewer.state.model import Model, Speed
+from napari_yoru_explain.viewer.state.model import Model
 from napari_yoru_explain.viewer.state.scene import Scene
 
 if TYPE_CHECKING:

@@ -1,7 +1,6 @@
 """The model that the user has chosen, and what is known of it once it is loaded."""
 
 import threading
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,11 +29,3 @@ class Model:
                     file = model_file(self.path, self.encoding)
                     self._detector = load_detector(file, self.options)
             return self._detector
-
-
-@dataclass(frozen=True)
-class Speed:
-    """How fast a model runs on a source's frames, for estimating how long maps will take."""
-
-    seconds_per_pass: float
-    has_fast_engine: bool

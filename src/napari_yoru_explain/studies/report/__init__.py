@@ -1,0 +1,1 @@
+"""The report: from videos to answers, with intervals over units."""
