@@ -122,7 +122,7 @@ def demo_report(out: Path | None, *, show: bool) -> None:
 
 def show_report(work: Generator["News", None, "Report"]) -> Path:
     """Work through a report under a progress bar, and print its answers and its page's path."""
-    folders = []
+    folders: list[Path] = []
 
     def show(news: "News") -> None:
         if isinstance(news, Progress):

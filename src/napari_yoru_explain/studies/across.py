@@ -27,7 +27,7 @@ from napari_yoru_explain.studies.orientations import Orientations, read_orientat
 from napari_yoru_explain.studies.plots import across_figure
 from napari_yoru_explain.studies.reopened import ReopenedRun
 from napari_yoru_explain.studies.saving import Finding, free_name, locked, save_files, write_rows
-from napari_yoru_explain.studies.statistics import difference, over_units
+from napari_yoru_explain.studies.statistics import difference, paired
 from napari_yoru_explain.studies.units import Units, assign_units
 
 _LISTED = 20
@@ -100,7 +100,7 @@ def across_steps(
             yield Progress("aligning", (done := done + 1) / len(events))
             means[group].add(unit_of(event), event, run.frame_of(event))
 
-    rows = [_row(event, known and unit_of(event)) for event in events]
+    rows = [_row(event, unit_of(event) if known else None) for event in events]
     sentences = [describe(rows), run.saved.missing_maps, *given.notes]
     if known is not None:
         sentences += [_compared(group, own, unit_of) for group, own in groups.items()]
@@ -134,7 +134,7 @@ def _compared(group: Group, events: Sequence[Event], unit_of: Callable[[Event], 
     """The animal against its surroundings, as the report compares them."""
     pairs = ((unit_of(event), *zones(event)) for event in events)
     whole = [(unit, on, off) for unit, on, off in pairs if on.lost_share == off.lost_share == 0]
-    found = over_units((unit, difference(on.mean_delta, off.mean_delta)) for unit, on, off in whole)
+    found = paired((unit, difference(on.mean_delta, off.mean_delta)) for unit, on, off in whole)
     if found.estimate is None:
         return ""
     return (

@@ -14,8 +14,10 @@ from napari_yoru_explain.core.detections import Detection
 from napari_yoru_explain.core.errors import bad_data
 from napari_yoru_explain.core.progress import Progress
 from napari_yoru_explain.core.same_animal import follow_animal, same_detection
+from napari_yoru_explain.export.wording import counted, listed
 from napari_yoru_explain.methods.alignment import body_of, facing
 from napari_yoru_explain.sources.delimited import Sheet
+from napari_yoru_explain.store.header import SourceRecord, file_name
 from napari_yoru_explain.store.rows import Request, Row
 from napari_yoru_explain.studies.sampling import Pool
 from napari_yoru_explain.studies.units import VideoNames
@@ -105,20 +107,23 @@ def read_heads(path: Path, encoding: str = "utf-8") -> list[Head]:
 def head_steps(
     detector: "Detector",
     heads: Sequence[Head],
-    names: VideoNames,
+    records: Sequence[SourceRecord],
     pools: Sequence[Pool],
     requests: Sequence[Request],
-) -> Generator[Progress, None, dict[str, Orientation]]:
+) -> Generator[Progress, None, Orientations]:
     """The orientations of the requests that these heads can be followed to.
 
     A request that two heads reach facing opposite ways gets none.
     """
     found: dict[str, Orientation] = {}
-    disputed = set()
+    disputed, elsewhere, names = set(), [], VideoNames(records)
     for done, head in enumerate(heads):
         places, _ = names.find(head.video)
-        if len(places) != 1:
-            raise bad_data(f"The head on {head.video} fits {len(places)} sources, and not one.")
+        if len(places) > 1:
+            raise bad_data(f"{len(places)} sources are called {head.video}: write its folder too.")
+        if not places:
+            elsewhere.append(file_name(head.video))
+            continue
         pool = next(pool for pool in pools if pool.source_id == places[0].source_id)
         own = [one for one in requests if one.video_id == pool.source_id]
         for index, animal, body in _followed(detector, pool, head, [r.frame_index for r in own]):
@@ -132,7 +137,13 @@ def head_steps(
                     if math.cos(found.setdefault(name, new).body.angle - body.angle) < 0:
                         disputed.add(name)
         pool.frames.close()
-    return {name: one for name, one in found.items() if name not in disputed}
+    agreed = {name: one for name, one in found.items() if name not in disputed}
+    notes = [
+        f"Marked heads were followed to {len(agreed)} of {counted(len(requests), 'detection')}."
+    ]
+    if elsewhere:
+        notes.append(f"Heads on what is no source here were passed over: {listed(elsewhere)}.")
+    return Orientations(agreed, notes)
 
 
 def animal_under(head: Head, boxes: Sequence[Detection]) -> Detection:
@@ -141,7 +152,7 @@ def animal_under(head: Head, boxes: Sequence[Detection]) -> Detection:
     if not hits:
         raise bad_data(
             f"The head at ({head.x:.0f}, {head.y:.0f}) on frame {head.frame_index} of "
-            f"{head.video} lies in no detection."
+            f"{file_name(head.video)} lies in no detection."
         )
     return min(hits, key=lambda one: one.size)
 

@@ -11,6 +11,7 @@ from scipy import stats
 FEWEST_UNITS = 3
 TOO_FEW = f"too few units for an interval, which needs {FEWEST_UNITS}"
 _NO_SPREAD = "no interval, because the units do not vary"
+_PAIRED = "paired t over units"
 _ROUNDING = 1e-12
 
 Observations = Iterable[tuple[Hashable, float | None]]
@@ -59,10 +60,15 @@ def unit_means(observations: Observations) -> dict[Hashable, float]:
     return {unit: fmean(values) for unit, values in _by_unit(observations).items()}
 
 
-def over_units(observations: Observations) -> Estimate:
-    """The mean of the units' means. Given differences, this is a paired comparison."""
+def over_units(observations: Observations, method: str = "t over units") -> Estimate:
+    """The mean of the units' means."""
     values = _by_unit(observations).values()
-    return _one_sample([fmean(own) for own in values], sum(map(len, values)), "t over units")
+    return _one_sample([fmean(own) for own in values], sum(map(len, values)), method)
+
+
+def paired(differences: Observations) -> Estimate:
+    """Compare two things that were measured on the same detections, given their differences."""
+    return over_units(differences, _PAIRED)
 
 
 def _one_sample(means: Sequence[float], n_events: int, method: str) -> Estimate:
@@ -85,7 +91,7 @@ def between_groups(first: Observations, second: Observations) -> Estimate:
     shared = [unit for unit in a if unit in b]
     apart = [[own for unit, own in side.items() if unit not in shared] for side in (a, b)]
     if shared and len(shared) >= min(map(len, apart)):
-        method = "paired t over units"
+        method = _PAIRED
         if left_out := sum(map(len, apart)):
             method += f", without the {left_out} in only one group"
         differences = [fmean(a[unit]) - fmean(b[unit]) for unit in shared]

@@ -119,12 +119,12 @@ def assign_units(
     if table is not None:
         given, columns, notes = _read_table(table, VideoNames(records, images), encoding)
     by_image: dict[str, dict[str, Member]] = defaultdict(dict)
-    for place, member in given.items():
+    for place in given:
         if place.image_name is not None:
-            by_image[place.source_id][place.image_name] = member
+            by_image[place.source_id][place.image_name] = given[place]
 
     namer, by_source = _Namer(member.unit_id for member in given.values()), {}
-    unnamed_videos, n_loose = [], 0
+    unnamed_videos, n_loose = list[str](), 0
     for record in records:
         source_id = record.source_id
         member = given.get(Place(source_id))

@@ -17,6 +17,7 @@ from napari_yoru_explain.studies.statistics import (
     between_groups,
     difference,
     over_units,
+    paired,
     unit_means,
 )
 from napari_yoru_explain.studies.units import Units
@@ -123,7 +124,7 @@ def summarise(events: Sequence[EventRow], columns: Sequence[str]) -> Summary:
     summary: Summary = {}
     levels = {column: group_values(events, column) for column in columns}
     compared = {column: own for column, own in levels.items() if 1 < len(own) <= MOST_GROUPS}
-    for name, of_class in grouped(events, lambda row: row.behavior_class).items():
+    for name, of_class in sorted(grouped(events, lambda row: row.behavior_class).items()):
         by_fill = grouped(of_class, lambda row: row.baseline)
         for fill, rows in by_fill.items():
             summary.update(_of_fill(name, fill, rows))
@@ -131,7 +132,7 @@ def summarise(events: Sequence[EventRow], columns: Sequence[str]) -> Summary:
             others = {row.event_id: row for row in by_fill[second]}
             for measure in ("animal_delta", "surroundings_delta"):
                 topic = Topic("fill_vs_fill", name, f"{first} - {second}", measure)
-                summary[topic] = over_units(
+                summary[topic] = paired(
                     (row.unit_id, difference(row[measure], others[row.event_id][measure]))
                     for row in by_fill[first]
                     if row.event_id in others
@@ -145,16 +146,17 @@ def summarise(events: Sequence[EventRow], columns: Sequence[str]) -> Summary:
 def _of_fill(name: str, fill: str, rows: Sequence[EventRow]) -> Iterator[tuple[Topic, Estimate]]:
     has_lost = any(row[measure] for row in rows for measure in _LOST)
     for measure in _MEASURES:
-        found = over_units(observed(rows, measure))
         if measure == "difference":
-            yield Topic("animal_vs_surroundings", name, fill, measure), found
+            topic = Topic("animal_vs_surroundings", name, fill, measure)
+            yield topic, paired(observed(rows, measure))
         elif has_lost or measure not in _LOST:
+            found = over_units(observed(rows, measure))
             if measure in _SHARES and found.low is not None and found.high is not None:
                 found = found._replace(low=max(found.low, 0.0), high=min(found.high, 1.0))
             yield Topic("mean", name, fill, measure), found._replace(p_value=None)
     if has_lost:
         lost = ((row.unit_id, difference(row.animal_lost, row.surroundings_lost)) for row in rows)
-        yield Topic("animal_vs_surroundings", name, fill, "animal_lost"), over_units(lost)
+        yield Topic("animal_vs_surroundings", name, fill, "animal_lost"), paired(lost)
 
 
 def _of_groups(

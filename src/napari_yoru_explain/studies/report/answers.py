@@ -19,104 +19,113 @@ from napari_yoru_explain.studies.statistics import FEWEST_UNITS, Estimate
 
 _MUST_REMOVE = 0.8  # of a class's detections, for a fill to count as removing the animal
 _MANY_OUTSIDE = 1 / 3  # of a class's maps
+_MANY_FAILED = 0.2  # of all maps
+_NOTHING = 5e-4  # a smaller difference is written as 0.000
 _SIGNIFICANT = 0.05
 _NAMED_COMPARISONS = 4
 
 
 class Answer(NamedTuple):
     sentence: str
-    numbers: str = ""
+    numbers: Sequence[str] = ()
     limit: str = ""
     is_warning: bool = False
 
     @property
     def text(self) -> str:
-        return " ".join(filter(None, (self.sentence, self.numbers, self.limit)))
+        lines = [self.sentence, *(f"- {line}" for line in self.numbers), self.limit]
+        return "\n".join(filter(None, lines))
 
 
 def answers(found: Findings) -> list[Answer]:
-    """Warnings come first."""
-    everything = [
+    """Warnings come first, and among them those of the scene test."""
+    scene = list(_about_scene(found))
+    rest = [
         *(_about_class(found, name) for name in found.classes),
-        *_about_scene(found),
+        *(one for one in scene if not one.is_warning),
         _about_fills(found),
         *(_about_groups(found, column) for column in _compared_columns(found)),
         _about_sample(found),
     ]
-    warnings = [one for one in _about_scene(found) if one.is_warning]
-    rest = (one for one in everything if one not in warnings)
-    return warnings + sorted(rest, key=lambda one: not one.is_warning)
+    return [one for one in scene if one.is_warning] + sorted(rest, key=lambda a: not a.is_warning)
+
+
+class _Effect(NamedTuple):
+    """What one fill shows about one class."""
+
+    text: str
+    deciding: Estimate
+    """The comparison of animal and surroundings that a verdict rests on."""
+    is_often_outside: bool
+
+
+def _effect(found: Findings, name: str, fill: str) -> _Effect | None:
+    def estimate(measure: str, analysis: str = "mean") -> Estimate | None:
+        one = found.summary.get(Topic(analysis, name, fill, measure))
+        return None if one is None or one.estimate is None else one
+
+    def mean(measure: str) -> float | None:
+        return found.summary[Topic("mean", name, fill, measure)].estimate
+
+    gap, lost = (estimate(one, "animal_vs_surroundings") for one in ("difference", "animal_lost"))
+    parts, deciding = [], gap
+    if gap is not None:
+        parts.append(
+            f"the score fell by {mean('animal_delta'):z.3f} on the animal and "
+            f"{mean('surroundings_delta'):z.3f} around it, a difference of {gap.text()}"
+        )
+    if lost is not None:
+        parts.append(
+            f"the detection was lost, and has no score, for {mean('animal_lost'):.0%} of the "
+            f"patches on the animal and {mean('surroundings_lost'):.0%} of those around it"
+        )
+        # Losing the detection is the larger effect, so the remaining scores cannot overrule it.
+        if gap is None or lost.sign or _direction(lost) == -_direction(gap):
+            deciding = lost
+    if deciding is None:
+        return None
+    maps = found.maps_of(name, fill)
+    if outside := sum(bool(row.mostly_outside) for row in maps):
+        parts.append(f"most of the effect lay outside the box in {outside} of {len(maps)} maps")
+    text = f"With the {fill} fill, {'; '.join(parts)}."
+    return _Effect(text, deciding, outside >= _MANY_OUTSIDE * len(maps))
+
+
+def _direction(found: Estimate) -> int:
+    """The sign of the estimate itself, whatever its interval."""
+    value = found.estimate or 0
+    return (value > _NOTHING) - (value < -_NOTHING)
 
 
 def _about_class(found: Findings, name: str) -> Answer:
-    def by_fill(analysis: str, measure: str) -> dict[str, Estimate]:
-        own = {f: found.summary.get(Topic(analysis, name, f, measure)) for f in found.record.fills}
-        return {fill: one for fill, one in own.items() if one and one.estimate is not None}
-
-    gaps, lost = (by_fill("animal_vs_surroundings", one) for one in ("difference", "animal_lost"))
-    if not gaps and not lost:
+    effects = list(filter(None, (_effect(found, name, fill) for fill in found.record.fills)))
+    if not effects:
         return Answer(
             f"For {name}, the animal could not be compared with its surroundings.",
-            "No map has patches both on the animal and clear of its box.",
+            limit="No map has patches both on the animal and clear of its box.",
             is_warning=True,
         )
-    animal, around = by_fill("mean", "animal_delta"), by_fill("mean", "surroundings_delta")
-    numbers = [
-        f"Under {fill}, the score fell by {animal[fill].estimate:z.3f} on the animal and "
-        f"{around[fill].estimate:z.3f} around it: difference {gap.text()}."
-        for fill, gap in gaps.items()
-    ]
-    lost_on, lost_around = by_fill("mean", "animal_lost"), by_fill("mean", "surroundings_lost")
-    numbers += [
-        f"Under {fill}, the detection was lost for {lost_on[fill].estimate:.0%} of the patches on "
-        f"the animal and {lost_around[fill].estimate:.0%} of those around it; these have no score."
-        for fill in lost
-    ]
-    maps = {fill: found.maps_of(name, fill) for fill in found.record.fills}
-    outside = {fill: sum(bool(row.mostly_outside) for row in own) for fill, own in maps.items()}
-    numbers += [
-        f"Under {fill}, most of the effect lay outside the box in {count} of "
-        f"{counted(len(maps[fill]), 'map')}."
-        for fill, count in outside.items()
-        if count
-    ]
-    # Where patches were lost, losing the detection is the larger effect, so it decides.
-    deciding = list((gaps | lost).values())
-    sentence, is_warning = _verdict(
-        name,
-        deciding,
-        lowers=all((one.estimate or 0) > 0 for fill, one in animal.items() if fill not in lost),
-    )
-    if any(count and count >= _MANY_OUTSIDE * len(maps[fill]) for fill, count in outside.items()):
-        sentence = f"For {name}, much of what the score depends on lies outside the animal's box."
-        is_warning = True
-    most = max(deciding, key=lambda one: one.n_events)
+    gaps = [effect.deciding for effect in effects]
+    if any(gap.low is None for gap in gaps):
+        start, signs = f"In the sampled detections of {name},", set(map(_direction, gaps))
+    else:
+        start, signs = f"For {name},", {gap.sign for gap in gaps}
+    sentence = f"{start} it is unclear whether the animal matters more than what is near it."
+    if signs in ({1}, {-1}):
+        more = "lower" if signs == {1} else "higher"
+        sentence = (
+            f"{start} the score is {more} with part of the animal hidden than with part of its "
+            "surroundings hidden."
+        )
+    if is_outside := any(effect.is_often_outside for effect in effects):
+        sentence = f"In many detections of {name}, most of the effect lies outside the box."
+    most = max(gaps, key=lambda gap: gap.n_events)
     limit = (
         f"These are means for one hidden patch, from {counted(most.n_events, 'detection')} in "
-        f"{counted(most.n_units, 'unit')}{_why_no_interval(deciding)}. They miss evidence that is "
+        f"{counted(most.n_units, 'unit')}{_why_no_interval(gaps)}. They miss evidence that is "
         f"spread out, or that lies beyond {found.record.options.context_scale:g} times the box."
     )
-    return Answer(sentence, " ".join(numbers), limit, is_warning)
-
-
-def _verdict(name: str, gaps: Sequence[Estimate], *, lowers: bool) -> tuple[str, bool]:
-    """What all fills agree on, and whether that is a warning."""
-    if all(one.low is None for one in gaps):
-        start = f"In the sampled detections of {name},"
-        signs = {((one.estimate or 0) > 0) - ((one.estimate or 0) < 0) for one in gaps}
-    else:
-        start, signs = f"For {name},", {one.sign for one in gaps}
-    if signs == {1} and lowers:
-        return (
-            f"{start} hiding part of the animal costs more score than hiding what is near it.",
-            False,
-        )
-    if signs == {-1}:
-        return (
-            f"{start} hiding part of the animal costs less score than hiding what is near it.",
-            True,
-        )
-    return f"{start} it is unclear whether the animal matters more than what is near it.", False
+    return Answer(sentence, [one.text for one in effects], limit, is_outside or signs == {-1})
 
 
 def _why_no_interval(estimates: Sequence[Estimate]) -> str:
@@ -162,15 +171,14 @@ def _dependence(gap: SceneGap) -> Answer:
     if test == "company":
         limit = "Whether that is a fault is yours to judge: company rightly matters to courtship."
     if not holds_over_units:
-        limit = f"There are too few units to say that this holds for other recordings. {limit}"
-    return Answer(
-        f"{start} {_subject(gap)} depends on {CAUSES[test]}{hint}.",
+        limit = f"These units do not establish it for other recordings. {limit}"
+    numbers = (
         f"Pasted {TESTS[test]}, animals kept their class in {row.kept_like:.0%} of trials when the "
         f"host had the same class, and in {row.kept_unlike:.0%} when it had another: a gap of "
-        f"{_interval(gap)}, from {counted(row.n_animals, 'animal')}.",
-        limit,
-        is_warning=True,
+        f"{_interval(gap)}, from {counted(row.n_animals, 'animal')}."
     )
+    sentence = f"{start} {_subject(gap)} depends on {CAUSES[test]}{hint}."
+    return Answer(sentence, [numbers], limit, is_warning=True)
 
 
 def _no_dependence(gaps: Sequence[SceneGap]) -> Answer:
@@ -179,7 +187,7 @@ def _no_dependence(gaps: Sequence[SceneGap]) -> Answer:
         row = gap.over_frames
         causes[row.verdict].append(next(CAUSES[test] for test in TESTS if test == row.test))
         if row.gap is not None:
-            numbers.append(f"{row.test} {_interval(gap)}")
+            numbers.append(f"{row.test.capitalize()}: a gap of {_interval(gap)}.")
     subject = _subject(gaps[0])
     starts = {
         "no_sign": f"In the tested frames, there is no sign that {subject} depends on",
@@ -193,10 +201,12 @@ def _no_dependence(gaps: Sequence[SceneGap]) -> Answer:
     ]
     limits = list(dict.fromkeys(filter(None, (gap.over_frames.reason for gap in gaps))))
     if numbers:
-        limits.append("The test sees only what differs between these scenes.")
-    start = "Animals were pasted into scenes of their own class and of another. The gap in how "
-    text = f"{start}often they kept their class was: {'; '.join(numbers)}." if numbers else ""
-    return Answer(" ".join(sentences), text, " ".join(limits))
+        limits.append(
+            "Animals were pasted into scenes of their own class and of another, and the gap is how "
+            "much more often they kept their class in the first. Any gap within an interval "
+            "remains possible, and the test sees only what differs between these scenes."
+        )
+    return Answer(" ".join(sentences), numbers, " ".join(limits))
 
 
 def _about_fills(found: Findings) -> Answer:
@@ -208,7 +218,7 @@ def _about_fills(found: Findings) -> Answer:
         weak += [
             f"{name} under {fill}" for name in own if counts[name] < _MUST_REMOVE * len(own[name])
         ]
-    numbers = f"With the whole box hidden, {listed(removed, len(fills))} detections."
+    numbers = [f"With the whole box hidden, {listed(removed, len(fills))} detections."]
     compared = {
         topic: one
         for topic, one in found.summary.items()
@@ -222,7 +232,7 @@ def _about_fills(found: Findings) -> Answer:
             for topic, one in compared.items()
         ]
         which = " minus ".join(fills) if len(fills) == 2 else "one fill minus another"
-        numbers += f" The fall on the animal, {which}, is {listed(named, _NAMED_COMPARISONS)}."
+        numbers.append(f"The fall on the animal, {which}, is {listed(named, _NAMED_COMPARISONS)}.")
     limit = "A fall is measured against its fill, so always name the fill with it."
     if weak:
         sentence = f"Not every fill removes the animal for this model: {listed(weak)}."
@@ -251,21 +261,20 @@ def _about_groups(found: Findings, column: str) -> Answer:
         why = "; ".join(reasons) or "no class was found in two groups"
         return Answer(f"The groups of {column} could not be compared.", limit=f"The reason: {why}.")
     clear = [topic for topic, p in tested.items() if p < _SIGNIFICANT]
-    named = [
-        f"{topic.behavior_class} under {topic.baseline}, {' minus '.join(topic.groups)}: "
-        f"{compared[topic].text()}, adjusted p {tested[topic]:.2g}"
+    numbers = [
+        f"For {topic.behavior_class} with the {topic.baseline} fill, {' minus '.join(topic.groups)} "
+        f"is {compared[topic].text()}; adjusted p {tested[topic]:.2g}."
         for topic in sorted(tested, key=tested.__getitem__)[:_NAMED_COMPARISONS]
     ]
-    more = f" The tables have all {len(compared)}." if len(compared) > len(named) else ""
-    numbers = f"Compared is the fall on the animal minus that around it. {'; '.join(named)}.{more}"
+    limit = "Compared is the fall on the animal minus that around it."
+    if len(compared) > len(numbers):
+        limit += f" These are the clearest of {len(compared)} comparisons."
     if clear:
         classes = listed(list(dict.fromkeys(topic.behavior_class for topic in clear)))
-        sentence = f"For {classes}, the animal's effect differs between the groups of {column}."
-        return Answer(
-            sentence, numbers, "Anything else that differs between them may be the cause."
-        )
-    sentence = f"No difference was shown between the groups of {column}."
-    return Answer(sentence, numbers, "That does not show that they are alike: see the intervals.")
+        sentence = f"For {classes}, the animal's effect differs by {column}."
+        return Answer(sentence, numbers, f"{limit} The groups may differ in other ways too.")
+    sentence = f"The animal's effect was not shown to differ by {column}."
+    return Answer(sentence, numbers, f"{limit} This does not show that the groups are alike.")
 
 
 def _about_sample(found: Findings) -> Answer:
@@ -289,8 +298,8 @@ def _about_sample(found: Findings) -> Answer:
             f" The scene test's controls left out {found.scene.n_left_out} of "
             f"{counted(found.scene.n_sampled, 'animal')}."
         )
-    has_failed = found.n_failed > (1 - _MUST_REMOVE) * len(found.rows)
-    return Answer(sentence, numbers, " ".join(found.record.units.notes), has_failed)
+    has_failed = found.n_failed > _MANY_FAILED * len(found.rows)
+    return Answer(sentence, [numbers], " ".join(found.record.units.notes), has_failed)
 
 
 def notes(found: Findings) -> list[str]:

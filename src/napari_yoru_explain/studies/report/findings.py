@@ -49,9 +49,8 @@ class Findings:
 
     @property
     def classes(self) -> list[str]:
-        """Those that were sampled, in the model's order."""
-        found = dict.fromkeys(row.behavior_class for row in self.rows)
-        return list(dict.fromkeys([*filter(found.__contains__, self.record.classes), *found]))
+        """Those that were sampled."""
+        return sorted({row.behavior_class for row in self.rows})
 
     @property
     def delta_kind(self) -> DeltaKind:
@@ -93,7 +92,7 @@ def finding_steps(
     places = record.run_folders(folder)
     runs = {fill: ReopenedRun(place, frames=frames) for fill, place in places.items()}
     events = {(fill, one.event_id): one for fill, run in runs.items() for one in run.saved.events}
-    rows = []
+    rows: list[EventRow] = []
     for (fill, _), event in events.items():
         yield Progress("statistics", 0.2 * len(rows) / len(events))
         rows.append(event_row(event, fill, runs[fill].header, record.units))

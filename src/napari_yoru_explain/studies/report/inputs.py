@@ -68,7 +68,12 @@ def result_files(sources: Sequence[Frames], given: Sequence[PathLike]) -> list[P
 
 
 def usable_table(
-    detector: Detector, frames: Frames, file: Path, encoding: str, *, is_given: bool
+    detector: Detector,
+    frames: Frames,
+    file: Path | DetectionTable,
+    encoding: str,
+    *,
+    is_given: bool,
 ) -> tuple[DetectionTable | None, Agreement | None, str]:
     """The file's table, how well the model agrees with it, and a note.
 
@@ -76,7 +81,7 @@ def usable_table(
     """
     instead = "So that file was not used, and the model's own detections were sampled."
     try:
-        table = read_detections(file, frames, encoding)
+        table = read_detections(file, frames, encoding) if isinstance(file, Path) else file
     except ExplainError as error:
         if is_given:
             raise

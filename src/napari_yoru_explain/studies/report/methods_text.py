@@ -108,8 +108,8 @@ def _occlusion(found: Findings) -> str:
         f"{options.patch_fraction:g} times √(width × height) of the box were hidden one at a time, "
         f"at a stride of half a patch, under {len(fills)} fills{'' if options.fills else why}: "
         f"{listed(fills, len(fills))}. A patch's Δ was the confidence on the unchanged frame minus "
-        f"{delta}. Of {counted(len(found.rows), 'map')}, {found.n_failed} failed and were left "
-        f"out, and {n_lost:,} of {n_patches:,} patches had no score."
+        f"{delta}. Of {counted(len(found.rows), 'map')}, {found.n_failed} failed, and "
+        f"{n_lost:,} of {n_patches:,} patches had no score."
     )
     audits = [e.row.audit_max_abs_diff for own in found.events.values() for e in own]
     if audited := [one for one in audits if one is not None]:
@@ -167,9 +167,9 @@ def _scene(found: Findings) -> str:
     if (scene := found.scene) is None:
         return ""
     text = (
-        f"In a scene test, {counted(scene.n_sampled, 'animal')} were cut out, of which "
-        f"{scene.n_left_out} were left out because they could not be cut out, were still detected "
-        "when removed or were not detected when put back."
+        f"For a scene test, {scene.n_sampled} animals were sampled. An animal had to be absent "
+        "from the detections when cut out and return when put back, which left out "
+        f"{scene.n_left_out}."
     )
     tests = dict.fromkeys(g.over_frames.test for g in scene.gaps if g.over_frames.gap is not None)
     if not tests:

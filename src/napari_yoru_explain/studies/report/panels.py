@@ -12,6 +12,7 @@ import matplotlib as mpl
 import matplotlib.style
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from napari_yoru_explain.export.figures import DRAWING, as_written, colour_bar, figure_bytes
 from napari_yoru_explain.export.wording import counted
@@ -26,10 +27,11 @@ from napari_yoru_explain.studies.statistics import Estimate, unit_means
 
 WIDTH = 180 / 25.4
 """In inches: two columns of a journal."""
-_ROW_HEIGHT, _MOST_PANELS = 1.85, 10
+_ROW_HEIGHT, _MOST_PANELS = 1.9, 10
 # From Okabe and Ito's colours, which stay apart under every common colour blindness.
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")
 _GREY = "#8a8a8a"
+_ESTIMATE = "Black: the mean over units, and its 95% interval where there is one."
 
 
 class Panel(NamedTuple):
@@ -48,13 +50,14 @@ def panels(found: Findings) -> list[Panel]:
             Panel(
                 f"{name}: animal and surroundings",
                 f"Mean {_in_a_sentence(found.delta_title)} of a patch on the animal and around it. "
-                "A point is a unit. Black: the mean over units, with its 95% interval if it has one.",
+                f"A point is a unit. {_ESTIMATE}",
                 partial(_draw_effects, found, name),
             ),
             Panel(
                 f"{name}: mean map",
-                f"The mean over units of {counted(first.n_maps, 'map')} for each fill, over the mean "
-                f"picture. Red: hiding it lowers the score. {first.direction_text}",
+                f"The mean over units of {counted(first.n_maps, 'map')} for each fill, over the "
+                f"mean picture. Red: hiding it lowers the score. White: not measured. "
+                f"{first.direction_text}",
                 partial(_draw_means, found, name),
             ),
         ]
@@ -71,7 +74,7 @@ def panels(found: Findings) -> list[Panel]:
     ):
         caption = (
             "Δ on the animal minus Δ around it. A point is a unit, and lines join a unit that is "
-            "in several groups. Black: the mean, with its 95% interval if it has one."
+            f"in several groups. {_ESTIMATE}"
         )
         made.append(
             Panel(f"{name}: by {column}", caption, partial(_draw_groups, found, name, column))
@@ -126,7 +129,8 @@ def _draw_effects(found: Findings, name: str, part: Any) -> None:
         _draw_units(axes, (0, 1), columns, estimates, colour)
         axes.set_xticks((0, 1), ("animal", "around"), rotation=45 if len(fills) > 3 else 0)
         n_units = counted(len(columns[0] | columns[1]), "unit")
-        axes.set(xlim=(-0.5, 1.5), title=f"{fill},{' ' if len(fills) < 3 else chr(10)}{n_units}")
+        title = f"{fill}, {n_units}" if len(fills) < 3 else f"{fill},\n{n_units}"
+        axes.set(xlim=(-0.5, 1.5), title=title)
 
 
 def _draw_groups(found: Findings, name: str, column: str, part: Any) -> None:
@@ -156,7 +160,8 @@ def _draw_means(found: Findings, name: str, part: Any) -> None:
     limit = scale_end(max(largest_size(one.arrays["mean"]) for one in means.values()), score)
     row = part.subplots(1, len(means), sharey=True, squeeze=False)[0]
     for axes, (fill, mean) in zip(row, means.items(), strict=True):
-        show_mean(axes, mean.arrays, scale, limit)
+        measured = np.where(mean.arrays["count"] > 0, mean.arrays["mean_picture"], np.nan)
+        show_mean(axes, {**mean.arrays, "mean_picture": measured}, scale, limit)
         ends = "tail ← → head" if mean.has_heads else "both ways round"
         axes.set(title=fill, xticks=(-1, 0, 1), yticks=(-1, 0, 1), xlabel=ends)
         axes.spines[:].set_visible(True)
@@ -178,7 +183,14 @@ def _draw_scene(scene: SceneResults, part: Any) -> None:
             continue
         colour, marker = (_COLOURS[5], "D") if gap.depends else ("black", "o")
         if units.gap is not None:
-            axes.plot([units.gap_low, units.gap_high], [line] * 2, color=colour, lw=3, alpha=0.35)
+            axes.plot(
+                [units.gap_low, units.gap_high],
+                [line] * 2,
+                color=colour,
+                lw=3,
+                alpha=0.35,
+                solid_capstyle="butt",
+            )
         axes.plot([frames.gap_low, frames.gap_high], [line] * 2, color=colour, lw=0.8)
         axes.plot(frames.gap, line, marker, color=colour, ms=3.5)
     axes.axvline(0, color=_GREY, lw=0.5, zorder=0)
@@ -186,6 +198,11 @@ def _draw_scene(scene: SceneResults, part: Any) -> None:
     axes.set_yticks(range(len(labels)), labels)
     axes.set(ylim=(len(labels) - 0.5, -0.5), xlim=(min(axes.get_xlim()[0], -0.2), 1.02))
     axes.set_xlabel("Class kept: like hosts − unlike hosts")
+    key = {"over the tested frames": Line2D([], [], color="black", lw=0.8)}
+    if any(gap.over_units.gap is not None for gap in scene.gaps):
+        key["over units"] = Line2D([], [], color="black", lw=3, alpha=0.35)
+    place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": 2, "borderaxespad": 0}
+    axes.legend(key.values(), key, frameon=False, **place)
 
 
 @contextmanager
@@ -219,6 +236,11 @@ def _compose(shown: Sequence[Panel], columns: int, *, lettered: bool) -> Figure:
 def in_figure(every: Sequence[Panel]) -> dict[str, Panel]:
     """As many panels as fit on a journal's page, by their letters."""
     return dict(zip(ascii_lowercase, every[:_MOST_PANELS], strict=False))
+
+
+def figure_legend(every: Sequence[Panel]) -> str:
+    shown = in_figure(every).items()
+    return " ".join(f"({letter}) {panel.title}. {panel.caption}" for letter, panel in shown)
 
 
 def figure_files(every: Sequence[Panel]) -> dict[str, bytes]:

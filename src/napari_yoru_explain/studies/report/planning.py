@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections.abc import Generator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +22,7 @@ from napari_yoru_explain.runs.running import Run
 from napari_yoru_explain.runs.speed import FAST_SHARE, Speed
 from napari_yoru_explain.sources.frames import Frames
 from napari_yoru_explain.sources.kinds import REPORT_RECORD, is_report
+from napari_yoru_explain.sources.table import DetectionTable
 from napari_yoru_explain.store.arrays import json_text
 from napari_yoru_explain.store.header import Header, SourceRecord, now
 from napari_yoru_explain.store.paths import refuse_occupied
@@ -44,7 +45,7 @@ from napari_yoru_explain.studies.sampling import (
 )
 from napari_yoru_explain.studies.saving import write_rows
 from napari_yoru_explain.studies.scene.sampling import source_id
-from napari_yoru_explain.studies.units import Units, VideoNames, assign_units, image_names
+from napari_yoru_explain.studies.units import Units, assign_units, image_names
 
 _LEAST_PER_UNIT, _LEAST_PER_CLASS = 3, 8
 _PASSES_AROUND_A_MAP = 12  # the reference, the controls, the audit and the files
@@ -58,8 +59,8 @@ class Plan:
 
     detector: Detector
     sources: Sequence[Frames]
-    files: Sequence[Path | None]
-    """YORU's result file for each source."""
+    files: Sequence[Path | DetectionTable | None]
+    """YORU's result file for each source, or its content."""
     options: ReportOptions
     wanted: Filter
     are_files_given: bool = False
@@ -112,10 +113,15 @@ class Plan:
     def key(self) -> str:
         manifest = Header.new(self.detector, self.settings).manifest
         asked = [manifest.model, *self.records, self.options, self.wanted, self.units]
-        files = [file and sha256(file) for file in self.files]
+        files = list(map(_content_id, self.files))
         rest = [self.tables, files, self.heads, manifest.software]
         text = json_text([*(one.model_dump() for one in asked), *rest])
         return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
+
+    def with_table(self, frames: Frames, table: DetectionTable) -> "Plan":
+        """With this table in place of the file that lies beside those frames."""
+        pairs = zip(self.sources, self.files, strict=True)
+        return replace(self, files=[table if one is frames else file for one, file in pairs])
 
     def folder(self, out: Path | None, runs: Path) -> Path:
         """`out`, or a new folder among the runs, unless this report was begun there before."""
@@ -221,13 +227,16 @@ class Plan:
             given = read_orientations(self.orientations_table, detections, self.encoding)
         if not self.heads:
             return given
-        following = head_steps(self.detector, self.heads, VideoNames(self.records), pools, requests)
+        following = head_steps(self.detector, self.heads, self.records, pools, requests)
         followed = yield from part_of(following, "following heads", 99, 100)
-        note = (
-            f"The {counted(len(self.heads), 'clicked head')} could be followed to "
-            f"{len(followed)} of the {counted(len(requests), 'detection')}."
-        )
-        return Orientations({**followed, **given.by_event}, [*given.notes, note])
+        by_event = {**followed.by_event, **given.by_event}
+        return Orientations(by_event, [*given.notes, *followed.notes])
+
+
+def _content_id(file: Path | DetectionTable | None) -> str | None:
+    if isinstance(file, DetectionTable):
+        return hashlib.sha256(file.rows.tobytes()).hexdigest()
+    return None if file is None else sha256(file)
 
 
 def _first_readable(sources: Sequence[Frames]) -> Frame:

@@ -16,7 +16,7 @@ from napari_yoru_explain.studies.report.answers import Answer, answers
 from napari_yoru_explain.studies.report.findings import Findings, finding_steps
 from napari_yoru_explain.studies.report.methods_text import methods_text
 from napari_yoru_explain.studies.report.page import page
-from napari_yoru_explain.studies.report.panels import figure_files, panels
+from napari_yoru_explain.studies.report.panels import figure_files, figure_legend, panels
 from napari_yoru_explain.studies.report.record import PAGE, ReportRecord
 from napari_yoru_explain.studies.report.tables import EventRow, SummaryRow, UnitRow, table_files
 
@@ -50,7 +50,8 @@ def writing_steps(
     )
     drawn, methods = panels(found), methods_text(found)
     files = table_files(report.events, report.units, report.summary, record.units.columns)
-    files |= {"methods.txt": _utf8(methods), "mean_maps.npz": _mean_maps(found)}
+    files |= {"methods.txt": _utf8(methods), "figure.txt": _utf8(f"{figure_legend(drawn)}\n")}
+    files["mean_maps.npz"] = _mean_maps(found)
     yield Progress("drawing", 0.6)
     files |= figure_files(drawn)
     yield Progress("drawing", 0.8)

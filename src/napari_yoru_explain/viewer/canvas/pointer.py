@@ -31,6 +31,8 @@ class Pointer:
         self.tool: DragTool | None = None
         self.movable: Box | None = None
         """A drag that starts inside this box moves it."""
+        self.takes_click: Callable[[float, float], None] | None = None
+        """If it is set, a click goes to it and selects nothing."""
         self._position: Any = None
         self._text = ""
         canvas.viewer.mouse_drag_callbacks.append(self._on_press)
@@ -77,7 +79,7 @@ class Pointer:
             if ended:
                 break
         if not dragged:
-            self.click(*start)
+            (self.takes_click or self.click)(*start)
 
     def click(self, x: float, y: float) -> None:
         """Select what lies there. On the selected animal's map, ask for the patch instead."""

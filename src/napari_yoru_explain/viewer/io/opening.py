@@ -1,5 +1,6 @@
 """Turn a path into a scene. This needs no viewer and may run in a worker."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from napari_yoru_explain.core.errors import ExplainError, bad_data
 from napari_yoru_explain.sources.frames import AbsentFrames
-from napari_yoru_explain.sources.kinds import is_run
+from napari_yoru_explain.sources.kinds import is_report, is_run
 from napari_yoru_explain.sources.opening import Source, open_source, surroundings, with_table
 from napari_yoru_explain.store.event import Event
 from napari_yoru_explain.store.header import SourceRecord
@@ -33,6 +34,8 @@ def open_scene(path: Path) -> Scene:
     folder = path.parent if path.name.lower() == "manifest.json" else path
     if is_run(folder):
         return run_scene(open_run(folder))
+    if is_report(path):
+        return _report_scene(path)
     if path.suffix.lower() == ".npz" or (
         path.suffix.lower() in (".tif", ".tiff") and is_stack(path)
     ):
@@ -86,9 +89,7 @@ def run_scene(
     scene = Scene(replace(source, note=f"{source.note} {run.missing_maps}".strip()))
     if source.frames.path is not None:
         record = record.but(path=str(source.frames.path))
-    maps = MapSet(run.header, record, run.folder if has_folder else None)
-    maps.checks = _saved_checks(run.folder) if has_folder else {}
-    scene.set_events(maps, events)
+    maps = _saved_maps(scene, run, record, has_folder=has_folder)
     scene.activate(maps)
     scene.index = next((event.frame_index for event in maps.events if event.ok), 0)
     again = partial(run_scene, run, has_folder=has_folder)
@@ -104,6 +105,43 @@ def run_scene(
         f"{one.label} ({one.source_id})": partial(again, one.source_id, elsewhere) for one in others
     }
     return scene
+
+
+def _report_scene(folder: Path) -> Scene:
+    from napari_yoru_explain.studies.report.record import ReportRecord
+
+    runs = [open_run(place) for place in ReportRecord.read(folder).run_folders(folder).values()]
+    if not runs:
+        raise bad_data(f"{folder} names no runs.")
+    return _runs_scene(runs)
+
+
+def _runs_scene(
+    runs: Sequence[SavedRun], source_id: str | None = None, where: Whereabouts = AS_RECORDED
+) -> Scene:
+    """A source that these runs share. The first run's maps are shown, the others' listed."""
+    scene = run_scene(runs[0], source_id, where)
+    (first,) = scene.maps
+    for run in runs[1:]:
+        scene.activate(_saved_maps(scene, run, first.record))
+    scene.activate(first)
+    scene.reopen = partial(_runs_scene, runs, first.record.source_id)
+    others = [name for name in runs[0].header.sources if name != first.record.source_id]
+    scene.others = {
+        title: partial(_runs_scene, runs, name, replace(where, videos=()))
+        for title, name in zip(scene.others, others, strict=True)
+    }
+    return scene
+
+
+def _saved_maps(
+    scene: Scene, run: SavedRun, record: SourceRecord, *, has_folder: bool = True
+) -> MapSet:
+    """The run's maps of this source, numbered as the scene's frames are."""
+    maps = MapSet(run.header, record, run.folder if has_folder else None)
+    maps.checks = _saved_checks(run.folder) if has_folder else {}
+    scene.set_events(maps, [one for one in run.events if one.row.video_id == record.source_id])
+    return maps
 
 
 def _without_frames(record: SourceRecord, events: list[Event], reason: ExplainError) -> Source:

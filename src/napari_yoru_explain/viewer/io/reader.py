@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_yoru_explain.core.errors import ExplainError
-from napari_yoru_explain.sources.kinds import entry, is_image, is_run, is_video, is_yaml
+from napari_yoru_explain.sources.kinds import entry, is_image, is_report, is_run, is_video, is_yaml
 
 Paths = str | os.PathLike[str] | Sequence[str]
 
@@ -32,7 +32,7 @@ def _listed(path: Paths) -> list[Path]:
 def _is_ours(path: Path) -> bool:
     name = path.name.lower()
     if path.is_dir():
-        if is_run(path) or _is_project(path):
+        if is_run(path) or is_report(path) or _is_project(path):
             return True
         with os.scandir(path) as entries:
             if any(is_image(one.name) for one in entries):

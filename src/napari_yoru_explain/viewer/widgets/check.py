@@ -23,6 +23,7 @@ from napari_yoru_explain.viewer.widgets.panel import (
     shrinkable,
     tip,
 )
+from napari_yoru_explain.viewer.widgets.report import ReportPanel
 
 
 class CheckPanel(Panel):
@@ -43,7 +44,7 @@ class CheckPanel(Panel):
         self.measure = self.button(
             "Measure", "Hide each region, and the same shape elsewhere.", self._measure
         )
-        self.missed = MissedPanel(link)
+        self.missed, self.report = MissedPanel(link), ReportPanel(link)
         self.group = shrinkable(QComboBox(toolTip=tip("Which of this run's maps to average.")))
         self.group.addItems(["This class", "This track", "Each class"])
         self.average = self.button("Average", "The mean map around the animal.", self._average)
@@ -64,6 +65,8 @@ class CheckPanel(Panel):
             heading("Does it hold across frames?"),
             row(self.group, self.average),
             self.outside,
+            heading("Does it hold across animals?"),
+            self.report,
             folded("Options", self.check_options.native, self.region_options.native),
         )
         self.consensus.clicked.connect(self.guarded(self._switch_map))
