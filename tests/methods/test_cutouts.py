@@ -89,7 +89,7 @@ def test_silhouettes_of_other_animals(rng, draw, given):
     scene = CutFrame.of(truth.frame, truth.boxes, arena)
     assert min(overlaps(scene, truth)) > 0.85
     on = truth.labels > 0
-    assert abs(scene.floor[on].mean() - truth.floor[on].mean()) < 8
+    assert abs(scene.floor[on].mean() - truth.floor.mean()) < 8
 
 
 def test_touching_animals_are_parted(rng):
@@ -97,6 +97,14 @@ def test_touching_animals_are_parted(rng):
     assert truth.boxes[0].iou(truth.boxes[1]) > 0.2
     assert ndimage.label(truth.labels)[1] == 1
     assert min(overlaps(CutFrame.of(truth.frame, truth.boxes), truth)) > 0.85
+
+
+def test_a_marking_in_the_floors_colour_travels_with_the_body(rng):
+    truth = drawn(rough_floor(rng), [oval(60, 50, 20, 12)])
+    truth.frame[oval(60, 50, 9, 6)] = 175
+    (cutout,) = CutFrame.of(truth.frame, truth.boxes).cutouts
+    picture = Transplant(np.full_like(truth.floor, 100), Placed(cutout)).picture()
+    assert error(picture[truth.labels > 0], truth.frame[truth.labels > 0]) == 0
 
 
 def test_the_fill_has_the_floors_grain(rng):

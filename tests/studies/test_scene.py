@@ -11,6 +11,7 @@ import pytest
 from napari_yoru_explain import Detection, ExplainError, load_detector, scene_test
 from napari_yoru_explain.core.boxes import Box
 from napari_yoru_explain.sample.video import MODEL
+from napari_yoru_explain.sources.video_writing import video_writer
 from napari_yoru_explain.studies.scene.statistics import summarise
 from napari_yoru_explain.studies.scene.steps import scene_steps
 from tests.support import scenes
@@ -80,6 +81,30 @@ def test_ants_in_a_crowd_and_a_mouse_on_bedding():
     result = scene_test(reader(scenes.by_shape, lambda f: f[..., 0] > 180, 200), cages, **SMALL)
     assert [result.summary_of("host")[name] for name in ("n_animals", "kept_unlike")] == [12, 1]
     assert "second detected animal" in result.summary_of("company").reason
+    assert result.summary_of("arena").reason is None
+
+
+def test_finding_nothing_on_one_floor_says_so():
+    rng = np.random.default_rng(0)
+    floor, places = scenes.rough_floor(rng, roughness=1), rng.uniform(20, 76, (12, 2))
+    frames = [scenes.drawn(floor, [scenes.oval(*place)]).frame for place in places]
+    result = scene_test(reader(scenes.by_place), frames, hosts=1)
+    assert "no other arena was tried" in result.summary_of("arena").reason
+
+
+def test_a_lamp_that_blinks_in_one_video_is_found(tmp_path):
+    rng = np.random.default_rng(0)
+    floor = scenes.rough_floor(rng)
+    with video_writer(tmp_path / "lamp.mp4", scenes.SHAPE, 30) as add:
+        for index in range(30):
+            frame = scenes.drawn(floor, [scenes.oval(*rng.uniform((15, 25), (100, 80)))]).frame
+            frame[scenes.LAMP] = 255 if index % 10 < 4 else 120
+            add(frame)
+    result = scene_test(reader(scenes.by_lamp), tmp_path / "lamp.mp4", **SMALL)
+    assert {one.row.arena_kind for one in result.animals} == {"median"}
+    assert result.dependences == ["arena", "host"]
+    assert result.arena_map.spot == (0.875, 0.125)
+    assert "describe the tested videos and no others" in result.text
 
 
 def test_not_detected_has_no_score_and_the_tables_agree(tmp_path):
@@ -107,6 +132,8 @@ def test_not_detected_has_no_score_and_the_tables_agree(tmp_path):
         assert [one.confidence for one in found] == list(filter(None, [trial.row.reported_score]))
     with pytest.raises(ExplainError, match="already exists"):
         scene_test(detector, folders, out=tmp_path / "out")
+    with pytest.raises(ExplainError, match="is no folder that may be written to"):
+        next(scene_steps(detector, folders, out=tmp_path / "out" / "scene.csv" / "below"))
 
 
 def test_the_stronger_of_two_classes_on_the_animal_is_the_answer():
@@ -114,7 +141,10 @@ def test_the_stronger_of_two_classes_on_the_animal_is_the_answer():
 
     def both(frame):
         found = inner.detect(frame)
-        return [replace(one, class_id=1 - one.class_id, confidence=0.3) for one in found] + found
+        return [replace(one, class_id=1 - one.class_id, confidence=0.3) for one in found] + [
+            replace(one, candidate=7)
+            for one in found  # as a wrapper around a model gives them
+        ]
 
     assert scene_test(load_detector(both), FRAMES, **SMALL).dependences == ["place", "host"]
 
@@ -173,8 +203,8 @@ def test_the_interval_counts_frames_and_not_trials():
         ]
 
     untested = dict.fromkeys(("place", "company", "host"), "skipped")
-    found = [summarise(simulated(), animals, untested)[0] for _ in range(100)]
-    assert sum(row.gap_low <= 0.25 <= row.gap_high for row in found) >= 92
+    found = [summarise(simulated(), animals, untested)[0] for _ in range(400)]
+    assert np.mean([row.gap_low <= 0.25 <= row.gap_high for row in found]) >= 0.92
     once = simulated()
     single, copied = (summarise(rows, animals, untested)[0] for rows in (once, once * 5))
     assert (copied.gap_low, copied.gap_high) == pytest.approx((single.gap_low, single.gap_high))
@@ -197,6 +227,7 @@ def test_the_command_on_a_video(video, tmp_path):
     words = ["scene", video, "--model", MODEL, "--animals", 6, "--hosts", 1, "--search", 12]
     done = succeed(*words, "--out", tmp_path / "out")
     assert "median of the video's frames" in done.err
+    assert "no other arena was tried" in done.err
     assert (tmp_path / "out" / "arenas" / "src-001.png").is_file()
     assert pd.read_csv(tmp_path / "out" / "scene_animals.csv").left_out.isna().all()
     refused = call(*words, "--arena-picture", tmp_path / "absent.png")

@@ -188,6 +188,10 @@ class Answer(NamedTuple):
     """Why the detector failed."""
 
     @property
+    def score(self) -> float | None:
+        return self.found.confidence if self.found else None
+
+    @property
     def text(self) -> str:
         return self.found.label if self.found else self.fate.replace("_", " ")
 
@@ -206,7 +210,9 @@ class _Watched(Detector):
 
     def forward(self, frames: Sequence[Frame]) -> Sequence[Prediction]:
         predictions = self.detector.predict(frames)
-        self.reported = predictions[0].detections
+        # Only the reported confidence is read, and not the candidate's behind it.
+        self.reported = [replace(one, candidate=None) for one in predictions[0].detections]
+        predictions[0].detections = self.reported
         return predictions
 
 
