@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from napari_yoru_explain.studies.improving.reviewing import assess_models as assess_models
     from napari_yoru_explain.studies.improving.reviewing import find_mistakes as find_mistakes
     from napari_yoru_explain.studies.regions import measure_regions as measure_regions
+    from napari_yoru_explain.studies.report.making import report as report
     from napari_yoru_explain.studies.scene.steps import scene_test as scene_test
 
 _HOMES = {
@@ -51,6 +52,7 @@ _HOMES = {
     "label_next": "studies.improving.label_next",
     "measure_regions": "studies.regions",
     "region_effects": "methods.explain",
+    "report": "studies.report.making",
     "gradcam": "methods.explain",
     "load_detector": "detectors.loading",
     "load_settings": "store.reading",

@@ -21,6 +21,8 @@ _PANELS = {
     "SceneOptions": "Scene test",
     "LabelNextOptions": "Choice",
     "CounterExampleOptions": "Counter-examples",
+    "SampleOptions": "Sampling",
+    "ReportOptions": "Report",
     "Installation": "YORU",
 }
 
