@@ -159,6 +159,13 @@ def test_the_reported_delta_is_the_default_and_every_picture_says_which(handed_o
     assert red[on_hatch_line].max() < red[~on_hatch_line].min()
 
 
+def test_a_video_can_be_slowed_down(handed_over, tmp_path):
+    for name, speed in (("usual", 1), ("slow", 0.25)):
+        succeed("export", handed_over, "--out", tmp_path / f"{name}.mp4", "--speed", speed)
+    usual, slow = (open_frames(tmp_path / f"{name}.mp4") for name in ("usual", "slow"))
+    assert slow.fps == pytest.approx(usual.fps / 4)
+
+
 def test_a_run_without_the_reported_delta_is_labelled_so(tmp_path):
     run = toy_run(tmp_path, twins(), [with_floor_mark()], skip_nms=True)
     run.finish()

@@ -31,7 +31,7 @@ def window(application):
 def viewer(window, qtbot):
     """Through qtbot, an exception in any Qt slot fails the test."""
     yield window
-    for widget in list(window.window.dock_widgets.values()):
+    for widget in [one for one in window.window.dock_widgets.values() if hasattr(one, "link")]:
         widget.link.actions.workers.cancel()
         wait_for(lambda: widget.link.actions.workers.idle)  # noqa: B023
         window.window.remove_dock_widget(widget)

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from napari_yoru_explain.viewer.widgets.figure import FigureWindow
+from napari_yoru_explain.viewer.widgets.figure import DOCK_NAME
 from tests.support.projects import make_project
 
 
 def figure(user):
-    return user.widget.findChildren(FigureWindow)[-1].figure
+    return user.viewer.window.dock_widgets[DOCK_NAME].figure
 
 
 @pytest.fixture

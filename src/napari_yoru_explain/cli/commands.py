@@ -24,6 +24,9 @@ from napari_yoru_explain.cli.arguments import (
 )
 from napari_yoru_explain.cli.options import with_options
 from napari_yoru_explain.core.settings import (
+    FASTEST,
+    SLOWEST,
+    SPEED_HELP,
     DetectorOptions,
     Filter,
     Installation,
@@ -162,6 +165,7 @@ def export(
             "the reported Δ, if the run has it.",
         ),
     ] = None,
+    speed: Annotated[float, typer.Option(min=SLOWEST, max=FASTEST, help=SPEED_HELP)] = 1,
     video: Videos = None,
     allow_network: AllowNetwork = False,
 ) -> None:
@@ -170,7 +174,7 @@ def export(
     from napari_yoru_explain.store.locating import Whereabouts
 
     where = Whereabouts.of(video, allow_network=allow_network)
-    export_run(folder, out, Selection(event, frames, track, source), map_name, limit, where)
+    export_run(folder, out, Selection(event, frames, track, source), map_name, limit, speed, where)
 
 
 @app.command()

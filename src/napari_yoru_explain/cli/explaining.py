@@ -156,8 +156,8 @@ def work_through(
     except KeyboardInterrupt:
         say(f'Cancelled. To go on: napari-yoru-explain resume "{run.folder}"' if run.folder else "")
         raise typer.Exit(130) from None
-    if total:
-        check = run.header.manifest.identity_check
+    # Without a YORU to compare with it is skipped, which is usual, and which the manifest records.
+    if total and (check := run.header.manifest.identity_check).status != "skipped":
         say(f"Identity check: {check.status}. {check.message}")
     print(run.folder)
     states = [event.state for event in run.events]

@@ -29,6 +29,7 @@ def export_run(
     chosen: Selection,
     map_name: str | None,
     limit: float | None,
+    speed: float,
     where: Whereabouts,
 ) -> None:
     run = open_run(folder).with_maps_checked()
@@ -54,20 +55,9 @@ def export_run(
         say(run.missing_maps)
     open_source = partial(RunSource.find, run, record.source_id, where)
     header = located(run, where)
-    with_bar(
-        export(
-            Maps(
-                events,
-                header,
-                header.sources[record.source_id],
-                open_source,
-                map_name,
-                numbers,
-                limit,
-            ),
-            out,
-        )
-    )
+    record = header.sources[record.source_id]
+    maps = Maps(events, header, record, open_source, map_name, numbers, limit, speed=speed)
+    with_bar(export(maps, out))
     print(out)
 
 

@@ -22,6 +22,7 @@ from napari_yoru_explain.core.settings import (
     Filter,
     Installation,
     RegionOptions,
+    SourceOptions,
 )
 
 

@@ -81,6 +81,10 @@ def setting(default: Any, title: str, description: str, **limits: Any) -> Any:
     return Field(default, title=title, description=description, **limits)
 
 
+SPEED_HELP = "Playback speed of an overlay video: 0.25 is four times slower than the recording."
+SLOWEST, FASTEST = 0.01, 100
+
+
 class Options(BaseModel):
     """Frozen values that report a bad one in a single sentence."""
 

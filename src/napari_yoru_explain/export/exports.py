@@ -37,6 +37,8 @@ class Maps:
     limit: float | None = None
     animal: Event | None = None
     """Whose maps a video shows. By default, those of the first event's animal."""
+    speed: float = 1
+    """How fast a video plays, against its recording."""
 
 
 def export(maps: Maps, path: Path) -> Generator[Progress, None, Path]:
@@ -103,7 +105,7 @@ def _write_video(maps: Maps, path: Path) -> Shares:
     explained = [event.frame_index for event in events]
     numbers = maps.frame_range or range(min(explained), max(explained) + 1)
     limit = maps.limit or max(event.limit(maps.map_name) for event in shown.values())
-    return write_video(path, source, numbers, shown, maps.header, maps.map_name, limit)
+    return write_video(path, source, numbers, shown, maps.header, maps.map_name, limit, maps.speed)
 
 
 _WRITERS: dict[str, Callable[[Maps, Path], Shares]] = {

@@ -65,6 +65,7 @@ def write_video(
     header: Header,
     wanted_map: str | None,
     limit: float,
+    speed: float,
 ) -> Generator[float, None, None]:
     """Yields the share of the frames that is written."""
     frames = source.frames
@@ -78,13 +79,14 @@ def write_video(
     }
     room = max(map(len, strips.values())) + 2 * len(paragraph("", width, size))
     strip = next(iter(strips.values()))
-    with video_writer(path, (height + room, width), frames.fps or 5) as add:
+    with video_writer(path, (height + room, width), (frames.fps or 5) * speed) as add:
         for done, index in enumerate(numbers):
             if (event := shown.get(index)) is None:
                 picture, text = frames[index], f"Frame {index}: no map of this animal"
             else:
                 picture = _overlaid(source.frame_of(event), event, names[index], limit)
                 strip, text = strips[labels[index]], f"Frame {index}: {event.detection.label}"
+            text += "" if speed == 1 else f" ({speed:g}× speed)"
             below = np.vstack([strip, paragraph(text, width, size, centred=True)])[:room]
             below = np.pad(below, ((0, room - len(below)), (0, 0), (0, 0)), constant_values=255)
             add(np.vstack([padded(picture, (height, width)), below]))

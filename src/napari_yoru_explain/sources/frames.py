@@ -119,15 +119,13 @@ class Frames(Sequence[Frame]):
 
 
 class AbsentFrames(Frames):
-    """Stands for a source that cannot be found, so that its maps can still be seen."""
+    """Stands for a source that cannot be found, so that its maps or boxes can still be seen."""
 
     kind = name = "absent"
 
     def __init__(self, count: int, shape: Shape, reason: str) -> None:
         if count > MAX_ABSENT_FRAMES:
-            raise bad_data(
-                f"{reason} Without it, maps are shown on at most {MAX_ABSENT_FRAMES:,} frames."
-            )
+            raise bad_data(f"{reason} Without it, at most {MAX_ABSENT_FRAMES:,} frames are shown.")
         self.count_of_frames, self.shape, self.reason = count, shape, reason
 
     def __len__(self) -> int:

@@ -10,7 +10,7 @@ from napari_yoru_explain.core.files import quick_id
 from napari_yoru_explain.core.frames import Flip
 from napari_yoru_explain.core.settings import DetectorOptions
 from napari_yoru_explain.sources.explain_project import ExplainProject
-from napari_yoru_explain.sources.frames import Decoding, Frames, OnProgress
+from napari_yoru_explain.sources.frames import AbsentFrames, Decoding, Frames, OnProgress
 from napari_yoru_explain.sources.image_sets import (
     open_data_set,
     open_folder,
@@ -27,6 +27,7 @@ from napari_yoru_explain.sources.yoru_csv import is_detection_file, read_detecti
 
 _IMAGE_RESULTS = "image_analysis_results.csv"
 _TABLE_ENDINGS = ("_tracks", "_detections", "_detect")
+_BLANK_SIDES = (64, 4096)  # the least and the most, for the boxes of a file without its video
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ def open_source(
     source_id: str | None = None,
     on_progress: OnProgress | None = None,
 ) -> Source:
-    """Also takes a detection file or a condition file, if its frames lie beside it.
+    """Also takes a detection file or a condition file, and looks for its video beside it.
 
     `video` picks another of the videos that the source at `path` offers, and `source_id`
     another of the sources of a YORU-Explain project.
@@ -109,6 +110,10 @@ def open_source(
     is_table = path.suffix.lower() == ".csv"
     is_condition = is_yaml(path.name) and path.is_file() and is_condition_file(path)
     place = _frames_beside(path) if is_table or is_condition else path
+    if place is None and is_table:
+        return _without_video(path, encoding)
+    if place is None:
+        raise bad_data(f"{path} has no video of the same name beside it: open the video itself.")
     source = surroundings(open_frames(place, on_progress=on_progress), encoding)
     if is_table:
         return replace(source, table=read_detections(path, source.frames, encoding))
@@ -158,20 +163,23 @@ def _recording(video: Path) -> str:
     return video.stem.removesuffix("_vid")
 
 
-def _frames_beside(path: Path) -> Path:
+def _frames_beside(path: Path) -> Path | None:
     if path.name.lower() == _IMAGE_RESULTS:
         return path.parent
     stems = dict.fromkeys([path.stem, *(path.stem.removesuffix(end) for end in _TABLE_ENDINGS)])
     names = (
         f"{stem}{vid}{end}" for stem in stems for vid in ("", "_vid") for end in VIDEO_SUFFIXES
     )
-    video = next(filter(None, (entry(path.parent, name) for name in names)), None)
-    if video is None:
-        raise bad_data(
-            f"{path} has no video of the same name beside it: open the video, then load this file "
-            "in the YORU Explain widget."
-        )
-    return video
+    return next(filter(None, (entry(path.parent, name) for name in names)), None)
+
+
+def _without_video(path: Path, encoding: str) -> Source:
+    """Frames that cannot be read, as many and as large as the file's boxes need."""
+    table = read_detections(path, None, encoding)
+    reason = f"{path.name} has no video of the same name beside it."
+    width, height = table.rows["box"][:, 2:].max(0, initial=0).clip(*_BLANK_SIDES).astype(int)
+    frames = AbsentFrames(int(table.frames.max(initial=0)) + 1, (int(height), int(width)), reason)
+    return Source(frames, table, note=f"{reason} Its detections are shown without it.")
 
 
 def _from_explain_project(

@@ -17,6 +17,7 @@ from napari_yoru_explain.core.vocabulary import DeltaKind
 from napari_yoru_explain.export.wording import CANDIDATE_ONLY, counted
 from napari_yoru_explain.methods.alignment import EXTENT
 from napari_yoru_explain.runs.selection import passing
+from napari_yoru_explain.sources.kinds import in_natural_order
 from napari_yoru_explain.sources.table import DetectionTable
 from napari_yoru_explain.store.event import Event
 from napari_yoru_explain.store.locating import PathLike, Whereabouts
@@ -26,7 +27,14 @@ from napari_yoru_explain.studies.means import MeanMap, directions_text
 from napari_yoru_explain.studies.orientations import Orientations, read_orientations
 from napari_yoru_explain.studies.plots import across_figure
 from napari_yoru_explain.studies.reopened import ReopenedRun
-from napari_yoru_explain.studies.saving import Finding, free_name, locked, save_files, write_rows
+from napari_yoru_explain.studies.saving import (
+    Finding,
+    free_name,
+    locked,
+    read_rows,
+    save_files,
+    write_rows,
+)
 from napari_yoru_explain.studies.statistics import difference, paired
 from napari_yoru_explain.studies.units import Units, assign_units
 
@@ -69,13 +77,14 @@ def across_steps(
     run: ReopenedRun,
     wanted: Filter,
     *,
+    event_ids: Sequence[str] | None = None,
     pool_classes: bool = False,
     units: Path | None = None,
     orientations: Path | None = None,
     encoding: str = "utf-8",
 ) -> Generator[Progress, None, Finding[AcrossRow]]:
     """A mean for each class, unless they are to be pooled. A run has one model and one fill."""
-    events = run.saved.finished()
+    events = run.saved.finished(event_ids)
     table = DetectionTable.of("", enumerate(event.detection for event in events))
     events = [event for event, on in zip(events, passing(wanted, table), strict=True) if on]
     if not events:
@@ -211,6 +220,13 @@ def describe(rows: Sequence[AcrossRow]) -> str:
         sentences.append(CANDIDATE_ONLY)
     sentences.append("These maps cannot show that the score is independent of the scene.")
     return " ".join(sentences)
+
+
+def last_average(folder: Path) -> str:
+    """What the run's latest mean found, or nothing if it has none."""
+    tables = in_natural_order(path.name for path in folder.glob("across/across-*.csv"))
+    rows = read_rows(folder, f"across/{tables[-1]}", AcrossRow) if tables else []
+    return describe(rows) if rows else ""
 
 
 def average_maps(

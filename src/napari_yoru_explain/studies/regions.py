@@ -23,7 +23,7 @@ from napari_yoru_explain.store.rows import SCHEMA_VERSION, Row, without_missing
 from napari_yoru_explain.store.table import Table
 from napari_yoru_explain.studies.plots import regions_figure
 from napari_yoru_explain.studies.reopened import ReopenedRun
-from napari_yoru_explain.studies.saving import Finding, free_name, locked, save_files
+from napari_yoru_explain.studies.saving import Finding, free_name, locked, read_rows, save_files
 
 if TYPE_CHECKING:
     from napari_yoru_explain.detectors.base import Detector
@@ -125,12 +125,7 @@ def measure_steps(
         "flip": np.array(run.header.sources[event.row.video_id].flip),
         "random_deltas": chance,
     }
-    warning = ""
-    if effects[0].baseline_removes is False:
-        warning = (
-            f"The fill ({subject.settings.fill_name}) does not remove this detection even over "
-            "its whole box, so a small Δ does not show that a region is unimportant."
-        )
+    warning = _warning(effects[0].baseline_removes, subject.settings.fill_name)
     with locked(run.folder):
         stem = free_name(run.folder, f"regions/{event.event_id}")
         rows = [
@@ -149,8 +144,31 @@ def measure_steps(
         plot = save_files(run.folder, stem, figure, arrays)
         table = Table(inside(run.folder, TABLE), RegionRow.columns())
         table.append(map(table.line, rows))
-    text = "\n".join(filter(None, [*(row.text for row in rows), warning]))
-    return Finding(rows, figure, plot, text, arrays)
+    return Finding(rows, figure, plot, _text(rows, warning), arrays)
+
+
+def _warning(baseline_removes: bool | None, fill: str) -> str:
+    if baseline_removes is not False:
+        return ""
+    return (
+        f"The fill ({fill}) does not remove this detection even over its whole box, so a small Δ "
+        "does not show that a region is unimportant."
+    )
+
+
+def last_measured(folder: Path) -> dict[str, str]:
+    """For each event, the sentences of its latest measurement."""
+    by_plot: dict[str, list[RegionRow]] = {}
+    for row in read_rows(folder, TABLE, RegionRow):
+        by_plot.setdefault(row.plot_file, []).append(row)
+    return {
+        rows[0].event_id: _text(rows, _warning(rows[0].baseline_removes, rows[0].baseline))
+        for rows in by_plot.values()
+    }
+
+
+def _text(rows: Sequence[RegionRow], warning: str) -> str:
+    return "\n".join(filter(None, [*(row.text for row in rows), warning]))
 
 
 def measure_regions(

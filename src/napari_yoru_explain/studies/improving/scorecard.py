@@ -72,7 +72,8 @@ def scorecard(reviews: Sequence[Review]) -> Scorecard:
                 counted_in = _Part(review, split, name, frames)
                 scores.append(counted_in.at_own_threshold())
                 thresholds += counted_in.over_thresholds()
-    return Scorecard(scores, thresholds, confusions, _describe(scores))
+    text = "\n".join(filter(None, [*score_lines(scores), limit_of(scores)]))
+    return Scorecard(scores, thresholds, confusions, text)
 
 
 def _splits_of(review: Review) -> list[str]:
@@ -158,11 +159,13 @@ def _confusions(review: Review, split: str, frames: set[int]) -> list[ConfusionR
     ]
 
 
-def _describe(scores: Sequence[ScoreRow]) -> str:
+def score_lines(scores: Sequence[ScoreRow]) -> list[str]:
+    """One for each model and split."""
+
     def share(value: float | None) -> str:
         return "none to count" if value is None else f"{value:.0%}"
 
-    lines, splits = [], {row.split for row in scores}
+    lines = []
     for whole in (row for row in scores if row.behavior_class == ALL):
         classes = "; ".join(
             f"{row.behavior_class}: precision {share(row.precision)}, recall {share(row.recall)}"
@@ -173,11 +176,17 @@ def _describe(scores: Sequence[ScoreRow]) -> str:
         )
         frames = counted(whole.n_frames, f"{SPLIT_WORDS[whole.split]} frame")
         lines.append(f"{whole.model} on {frames}. {classes or 'No label and no detection'}.")
+    return lines
+
+
+def limit_of(scores: Sequence[ScoreRow]) -> str:
+    """Why these scores may flatter the model, if they may."""
+    splits = {row.split for row in scores}
     if splits == {"train"}:
-        lines.append("Only training frames were scored, so new videos will probably do worse.")
-    elif UNSPLIT in splits:
-        lines.append(
+        return "Only training frames were scored, so new videos will probably do worse."
+    if UNSPLIT in splits:
+        return (
             "Frames that are in neither train/ nor val/ may have been trained on, and then new "
             "videos will probably do worse."
         )
-    return "\n".join(lines)
+    return ""

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from napari_yoru_explain.export.wording import counted, listed
+from napari_yoru_explain.studies.improving.scorecard import SPLIT_WORDS
 from napari_yoru_explain.studies.report.analysis import (
     MOST_GROUPS,
     Topic,
@@ -13,6 +14,7 @@ from napari_yoru_explain.studies.report.analysis import (
 )
 from napari_yoru_explain.studies.report.findings import Findings
 from napari_yoru_explain.studies.report.scene_results import SceneGap
+from napari_yoru_explain.studies.report.scorecards import SavedScorecard
 from napari_yoru_explain.studies.scene.result import CAUSES
 from napari_yoru_explain.studies.scene.rows import ALL, TESTS
 from napari_yoru_explain.studies.statistics import FEWEST_UNITS, Estimate
@@ -43,6 +45,7 @@ def answers(found: Findings) -> list[Answer]:
     rest = [
         *(_about_class(found, name) for name in found.classes),
         *(one for one in scene if not one.is_warning),
+        *map(_about_labels, found.scorecards),
         _about_fills(found),
         *(_about_groups(found, column) for column in _compared_columns(found)),
         _about_sample(found),
@@ -209,6 +212,16 @@ def _no_dependence(gaps: Sequence[SceneGap]) -> Answer:
     return Answer(" ".join(sentences), numbers, " ".join(limits))
 
 
+def _about_labels(card: SavedScorecard) -> Answer:
+    whole = card.most_telling
+    sentence = (
+        f"On {counted(whole.n_frames, f'{SPLIT_WORDS[whole.split]} frame')} of {card.source}, the "
+        f"model finds {whole.n_right} of {counted(whole.n_labels, 'label')}, and {whole.n_right} "
+        f"of its {counted(whole.n_detections, 'detection')} are right."
+    )
+    return Answer(sentence, card.lines, card.limit)
+
+
 def _about_fills(found: Findings) -> Answer:
     fills, weak, removed = found.record.fills, [], []
     for fill in fills:
@@ -262,8 +275,9 @@ def _about_groups(found: Findings, column: str) -> Answer:
         return Answer(f"The groups of {column} could not be compared.", limit=f"The reason: {why}.")
     clear = [topic for topic, p in tested.items() if p < _SIGNIFICANT]
     numbers = [
-        f"For {topic.behavior_class} with the {topic.baseline} fill, {' minus '.join(topic.groups)} "
-        f"is {compared[topic].text()}; adjusted p {tested[topic]:.2g}."
+        f"For {topic.behavior_class} with the {topic.baseline} fill, "
+        f"{' minus '.join(topic.groups)} is {compared[topic].text()}; "
+        f"adjusted p {tested[topic]:.2g}."
         for topic in sorted(tested, key=tested.__getitem__)[:_NAMED_COMPARISONS]
     ]
     limit = "Compared is the fall on the animal minus that around it."

@@ -18,6 +18,7 @@ from napari_yoru_explain.studies.report.analysis import Summary, event_row, grou
 from napari_yoru_explain.studies.report.gallery import Gallery
 from napari_yoru_explain.studies.report.record import ORIENTATIONS, SCENE, ReportRecord
 from napari_yoru_explain.studies.report.scene_results import SceneResults
+from napari_yoru_explain.studies.report.scorecards import SavedScorecard, saved_scorecards
 from napari_yoru_explain.studies.report.tables import EventRow
 from napari_yoru_explain.studies.saving import read_rows
 
@@ -42,6 +43,7 @@ class Findings:
     means: dict[str, dict[str, Mean]]
     """By class, and then by fill. One without any map is absent."""
     gallery: Gallery
+    scorecards: list[SavedScorecard]
 
     @property
     def header(self) -> Header:
@@ -128,4 +130,7 @@ def finding_steps(
         summary |= scene.summary
     headers = {fill: run.header for fill, run in runs.items()}
     by_fill = {fill: run.saved.events for fill, run in runs.items()}
-    return Findings(folder, record, headers, by_fill, rows, summary, scene, dict(means), gallery)
+    cards = list(saved_scorecards(folder, frames))
+    return Findings(
+        folder, record, headers, by_fill, rows, summary, scene, dict(means), gallery, cards
+    )

@@ -35,6 +35,7 @@ from napari_yoru_explain.studies.orientations import Head, read_heads
 from napari_yoru_explain.studies.report.inputs import AnySources, open_sources, result_files
 from napari_yoru_explain.studies.report.planning import Plan
 from napari_yoru_explain.studies.report.record import RUNS, SCENE, ReportRecord
+from napari_yoru_explain.studies.report.scorecards import scoring_steps
 from napari_yoru_explain.studies.report.writing import Report, writing_steps
 from napari_yoru_explain.studies.saving import locked
 from napari_yoru_explain.studies.scene.steps import scene_steps
@@ -129,7 +130,9 @@ def _measure_and_write(
             yield from _map_steps(run, f"maps under {fill}", executors, start, share)
         if record.options.scene_animals and not (folder / SCENE).exists():
             testing = _scene_steps(folder, record.options, runs[0].detector, frames)
-            yield from between(0.66, 0.95, testing)
+            yield from between(0.66, 0.92, testing)
+        scoring = scoring_steps(folder, runs[0].detector, frames, record.encoding)
+        yield from between(0.92, 0.95, scoring)
         report = yield from between(0.95, 1, writing_steps(folder, record, frames))
         if not any(run.pending for run in runs):  # otherwise a fault may pass, so it can be resumed
             record.but(finished=now()).write(folder)

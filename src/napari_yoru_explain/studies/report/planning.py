@@ -36,6 +36,7 @@ from napari_yoru_explain.studies.orientations import (
 from napari_yoru_explain.studies.report.fills import TRIED_PER_CLASS, best_fills, control_steps
 from napari_yoru_explain.studies.report.inputs import usable_table
 from napari_yoru_explain.studies.report.record import ORIENTATIONS, ReportRecord
+from napari_yoru_explain.studies.report.scorecards import labels_of
 from napari_yoru_explain.studies.sampling import (
     Pool,
     frames_to_search,
@@ -144,11 +145,13 @@ class Plan:
         along_a_side = 2 * options.context_scale / options.patch_fraction - 1
         patches = along_a_side**2 * (FAST_SHARE if speed.has_fast_engine else 1)
         search = frames_to_search(options, self.per_unit)
+        tables = [labels_of(frames, self.encoding) for frames in self.sources]
         passes = (
             n_maps * (patches + _PASSES_AROUND_A_MAP)
             + sum(min(n, search) for n in self._frames_by_unit) * (None in self.files)
             + n_classes * TRIED_PER_CLASS * (len(FILLS) + 1)
             + options.scene_animals * _PASSES_PER_MOVED_ANIMAL
+            + sum(2 * len(labels.labelled) for labels in tables if labels is not None)
         )
         seconds = passes * speed.seconds_per_pass + _SECONDS_OF_DRAWING
         scene = " and the scene test" if options.scene_animals else ""
@@ -205,6 +208,7 @@ class Plan:
             n_from_files=sum(pool.table is not None for pool in pools),
             n_searched=sample.n_searched,
             n_heads=len(self.heads),
+            encoding=self.encoding,
             controls=controls,
             fills=fills,
             notes=list(dict.fromkeys(filter(None, [*notes, *sample.notes, *given.notes]))),

@@ -49,6 +49,7 @@ class ReportRecord(Record):
     """The sources that were sampled from YORU's result files."""
     n_searched: int
     n_heads: int
+    encoding: str = "utf-8"
     controls: list[FillControl]
     fills: list[str]
     notes: list[str]

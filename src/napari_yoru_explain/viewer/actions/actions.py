@@ -16,6 +16,7 @@ from napari_yoru_explain.store.locating import Whereabouts
 from napari_yoru_explain.viewer.actions.detecting import Detecting
 from napari_yoru_explain.viewer.actions.explaining import Explaining
 from napari_yoru_explain.viewer.actions.keys import bound_keys
+from napari_yoru_explain.viewer.actions.stepping import Stepping
 from napari_yoru_explain.viewer.actions.workers import Workers
 from napari_yoru_explain.viewer.canvas.layer_sync import LayerSync
 from napari_yoru_explain.viewer.state.dock_state import DockState
@@ -34,6 +35,7 @@ class Actions:
         self._closing = ExitStack()
         self.detecting = Detecting(self)
         self.explaining = Explaining(self)
+        self.stepping = Stepping(self)
         self._typing = QTimer(singleShot=True, interval=_TYPING_MS)
         self._typing.timeout.connect(partial(self.workers.attempt, self.catch_up))
         for typed in (state.detector_options, state.source_options):

@@ -46,6 +46,7 @@ class Explaining:
         self.actions, self.state, self.workers = actions, actions.state, actions.workers
         self._runs: WeakKeyDictionary[Scene, dict[Hashable, _Kept]] = WeakKeyDictionary()
         self._seconds_per_patch: dict[Settings, float] = {}
+        self.has_been_used = False
         actions.listen(self.state.model_changed, self._on_model)
 
     def explain_selected(self) -> None:
@@ -71,6 +72,7 @@ class Explaining:
         Without targets the run is only opened, for `then` to save something in it.
         """
         scene, asked = self.state.require_scene(), asked or self.state.snapshot()
+        self.has_been_used = True
         key = asked.model, asked.settings, asked.reading, asked.runs_folder
         kept = self._runs.setdefault(scene, {}).setdefault(key, _Kept(asked.model))
         steps = work.explain(asked, targets, kept.slot)

@@ -30,7 +30,7 @@ def assess(
     actions: Actions,
     second: Model | None,
     on_assessed: Callable[[Assessment], object],
-    show: Callable[[str, Any], object],
+    show: Callable[[Any], object],
 ) -> None:
     """The result is saved in the run that explaining one of the chosen model's mistakes adds to."""
     state = actions.state
@@ -50,7 +50,7 @@ def assess(
             on_assessed(result)
         else:
             state.said.emit(f"Saved with the run, in {result.plot.parent.name}.")
-            show("Scorecard", result.figure)
+            show(result.figure)
 
     def start(maps: MapSet) -> None:
         actions.workers.queue(Job("Scoring", work(maps.folder), on_result))

@@ -1,5 +1,6 @@
 """Export from the dock, in the background."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from napari_yoru_explain.viewer.actions.workers import Job
 from napari_yoru_explain.viewer.io.exporting import maps_to_export, table_to_export
 
 
-def export_to(actions: Actions, path: Path) -> None:
+def export_to(actions: Actions, path: Path, video_speed: float = 1) -> None:
     state = actions.state
     scene, suffix, saved = state.require_scene(), path.suffix.lower(), f"Saved {path}"
 
@@ -37,4 +38,5 @@ def export_to(actions: Actions, path: Path) -> None:
         frames = parse_frames(state.frames_text, len(scene.frames), state.every)
         saved += f", with the frames {state.frames_text} of the Find tab"
     maps = maps_to_export(scene, scene.active, path, frames)
+    maps = replace(maps, speed=video_speed)
     actions.workers.queue(Job("Exporting", export(maps, path), say))

@@ -18,9 +18,10 @@ from napari_yoru_explain.viewer.actions.actions import Actions
 from napari_yoru_explain.viewer.actions.workers import Job
 from napari_yoru_explain.viewer.io.opening import checked_from
 from napari_yoru_explain.viewer.state.map_set import MapSet
+from napari_yoru_explain.viewer.state.scopes import maps_of_animal
 
-ShowFigure = Callable[[str, Any], object]
-"""Is given a title and a matplotlib figure."""
+ShowFigure = Callable[[Any], object]
+"""Is given a matplotlib figure."""
 Study = Callable[[ReopenedRun], Generator[Progress, None, Finding[Any]]]
 
 
@@ -51,11 +52,20 @@ def measure(
     _queue(actions, "Measuring regions", study, keep, show)
 
 
-def average(actions: Actions, wanted: Filter, show: ShowFigure) -> None:
+def average(actions: Actions, wanted: Filter, animal: Event | None, show: ShowFigure) -> None:
+    """With `animal`, only the maps that are linked to that one."""
+    scene = actions.state.require_scene()
+    table, events = scene.table, scene.active.events if scene.active else []
+
+    def study(run: ReopenedRun) -> Generator[Progress, None, Finding[AcrossRow]]:
+        finished = [event for event in events if event.ok]
+        ids = None if animal is None else maps_of_animal(table, finished, animal)
+        return across_steps(run, wanted, event_ids=ids)
+
     def keep(maps: MapSet, finding: Finding[AcrossRow]) -> None:
         maps.average = finding.text
 
-    _queue(actions, "Averaging maps", lambda run: across_steps(run, wanted), keep, show)
+    _queue(actions, "Averaging maps", study, keep, show)
 
 
 def _as_saved(run: ReopenedRun, event: Event) -> Event:
@@ -91,6 +101,6 @@ def _queue(
         keep(maps, finding)
         scene.changed.emit()
         state.said.emit(f"Saved with the run, as {finding.plot.relative_to(folder)}.")
-        show(title, finding.figure)
+        show(finding.figure)
 
     actions.workers.queue(Job(title, work(), on_result))

@@ -23,6 +23,7 @@ from napari_yoru_explain.viewer.state.scene import Scene
 from napari_yoru_explain.viewer.workarounds import release_vertex_arrays
 
 _BOXES = ("labels", "detections")
+_BAR_SIZE = (12, 90)
 
 
 def part_of(layer: Any) -> Part | None:
@@ -66,7 +67,7 @@ class LayerSync:
     def base(self, scene: Scene) -> Any:
         """The layer that gives the scene its place in the viewer; None once that is removed."""
         foreign = (one for one in self.viewer.layers if self._foreign.get(one) is scene)
-        role = "values" if scene.frames.kind == "absent" else "frames"
+        role = layers.base_role(scene)
         own = (layer for layer, part in self.parts(scene) if part.role == role)
         return next(foreign, None) or next(own, None)
 
@@ -154,10 +155,12 @@ class LayerSync:
                 self.viewer.layers.selection.active = selected
 
     def _add_bars(self, scene: Scene) -> None:
-        """Once for each layer, since the user may switch its colour bar off."""
+        """Once for each layer that has a map, since the user may switch its colour bar off."""
         for layer, part in self.parts(scene):
-            if part.role == "values" and layer not in self._with_bar:
+            is_new = part.role == "values" and layer not in self._with_bar
+            if is_new and part.maps is not None and part.maps.limit(None) > 0:
                 self._with_bar.add(layer)
+                layer.colorbar.size = _BAR_SIZE
                 layer.colorbar.position, layer.colorbar.visible = "top_left", True
 
     def _show_only(self, scene: Scene, maps: MapSet) -> None:
@@ -267,6 +270,7 @@ class LayerSync:
                     else:
                         self._draw_map(layer, part)
                     lay_over(layer, base)
+            self._add_bars(scene)
         self.pointer.describe()
 
     def _is_news(self, layer: Any, content: object) -> bool:

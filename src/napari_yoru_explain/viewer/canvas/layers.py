@@ -46,8 +46,13 @@ def part_of(data: Any, metadata: Any) -> Part | None:
     return part if is_boxes or isinstance(data, LazyStack) else None
 
 
+def base_role(scene: Scene) -> Role:
+    """The layer that gives a scene its frames and its size. Without a video, its maps do."""
+    return "values" if scene.frames.kind == "absent" and scene.maps else "frames"
+
+
 def scene_layers(scene: Scene) -> list[LayerData]:
-    layers = [frames_layer(scene)] if scene.frames.kind != "absent" else []
+    layers = [frames_layer(scene)] if base_role(scene) == "frames" else []
     layers += [map_layer(Part(scene, role, maps)) for maps in scene.maps for role in roles_of(maps)]
     if scene.labels is not None:
         layers.append(boxes_layer(scene, "labels"))
@@ -57,7 +62,8 @@ def scene_layers(scene: Scene) -> list[LayerData]:
 
 
 def frames_layer(scene: Scene) -> LayerData:
-    arguments = {"name": scene.frames.name, "rgb": True, "contrast_limits": (0, 255)}
+    name = "no video" if scene.frames.kind == "absent" else scene.frames.name
+    arguments = {"name": name, "rgb": True, "contrast_limits": (0, 255)}
     arguments |= {"axis_labels": ("frame", "y", "x"), **_lazily(Part(scene, "frames"))}
     return FrameStack(scene), arguments, "image"
 

@@ -78,10 +78,11 @@ class FrameStack(LazyStack):
         super().__init__(scene.frames.leading, (*scene.frames.shape, 3), np.uint8, self._read)
         self.scene = scene
 
-    def _read(self, index: int) -> NDArray[Any]:
-        return cv2.cvtColor(
-            self.scene.frames.read(index), cv2.COLOR_BGR2RGB
-        )  # a view uploads slowly
+    def _read(self, index: int) -> NDArray[Any] | None:
+        if self.scene.frames.kind == "absent":
+            return None
+        # A reversed view would be slow to upload.
+        return cv2.cvtColor(self.scene.frames.read(index), cv2.COLOR_BGR2RGB)
 
 
 class MapStack(LazyStack):

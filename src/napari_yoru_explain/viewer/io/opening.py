@@ -5,12 +5,19 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from napari_yoru_explain.core.errors import ExplainError, bad_data
 from napari_yoru_explain.sources.frames import AbsentFrames, OnProgress
 from napari_yoru_explain.sources.kinds import is_report, is_run
-from napari_yoru_explain.sources.opening import Source, open_source, surroundings, with_table
+from napari_yoru_explain.sources.opening import (
+    Source,
+    open_frames,
+    open_source,
+    surroundings,
+    with_table,
+)
+from napari_yoru_explain.sources.yoru_csv import read_detections
 from napari_yoru_explain.store.event import Event
 from napari_yoru_explain.store.header import SourceRecord
 from napari_yoru_explain.store.locating import (
@@ -35,12 +42,21 @@ def open_scene(path: Path, encoding: str = "utf-8", on_progress: OnProgress | No
     if is_run(folder):
         return run_scene(open_run(folder))
     if is_report(path):
-        return _report_scene(path)
+        return _runs_scene([open_run(place) for place in run_folders(path)])
     if path.suffix.lower() == ".npz" or (
         path.suffix.lower() in (".tif", ".tiff") and is_stack(path)
     ):
         return run_scene(open_stack(path), has_folder=False)
-    return _source_scene(path, encoding, on_progress=on_progress)
+    scene = _source_scene(path, encoding, on_progress=on_progress)
+    if scene.frames.kind == "absent":
+        scene.reopen = partial(_table_scene, path, encoding)
+    return scene
+
+
+def _table_scene(table: Path, encoding: str, where: Whereabouts) -> Scene:
+    """A result file over the video that the user has named for it."""
+    source = surroundings(open_frames(where.videos[0]), encoding)
+    return Scene(replace(source, table=read_detections(table, source.frames, encoding)))
 
 
 def _source_scene(
@@ -98,7 +114,7 @@ def run_scene(
     scene = Scene(replace(source, note=f"{source.note} {run.missing_maps}".strip()))
     if source.frames.path is not None:
         record = record.but(path=str(source.frames.path))
-    maps = _saved_maps(scene, run, record, has_folder=has_folder)
+    maps = saved_maps(run, record, has_folder=has_folder).added_to(scene)
     scene.activate(maps)
     scene.index = next((event.frame_index for event in maps.events if event.ok), 0)
     again = partial(run_scene, run, has_folder=has_folder)
@@ -116,13 +132,16 @@ def run_scene(
     return scene
 
 
-def _report_scene(folder: Path) -> Scene:
+def run_folders(folder: Path) -> list[Path]:
+    """A report's runs, or the run itself."""
+    if not is_report(folder):
+        return [folder]
     from napari_yoru_explain.studies.report.record import ReportRecord
 
-    runs = [open_run(place) for place in ReportRecord.read(folder).run_folders(folder).values()]
-    if not runs:
+    places = list(ReportRecord.read(folder).run_folders(folder).values())
+    if not places:
         raise bad_data(f"{folder} names no runs.")
-    return _runs_scene(runs)
+    return places
 
 
 def _runs_scene(
@@ -132,7 +151,7 @@ def _runs_scene(
     scene = run_scene(runs[0], source_id, where)
     (first,) = scene.maps
     for run in runs[1:]:
-        scene.activate(_saved_maps(scene, run, first.record))
+        scene.activate(saved_maps(run, first.record).added_to(scene))
     scene.activate(first)
     scene.reopen = partial(_runs_scene, runs, first.record.source_id)
     others = [name for name in runs[0].header.sources if name != first.record.source_id]
@@ -143,14 +162,24 @@ def _runs_scene(
     return scene
 
 
-def _saved_maps(
-    scene: Scene, run: SavedRun, record: SourceRecord, *, has_folder: bool = True
-) -> MapSet:
-    """The run's maps of this source, numbered as the scene's frames are."""
+class SavedMaps(NamedTuple):
+    """A run's maps of one source, with what has been found about them."""
+
+    maps: MapSet
+    events: list[Event]
+
+    def added_to(self, scene: Scene) -> MapSet:
+        """With the events numbered as the scene's frames are."""
+        scene.set_events(self.maps, self.events)
+        return self.maps
+
+
+def saved_maps(run: SavedRun, record: SourceRecord, *, has_folder: bool = True) -> SavedMaps:
     maps = MapSet(run.header, record, run.folder if has_folder else None)
-    maps.checks = _saved_checks(run.folder) if has_folder else {}
-    scene.set_events(maps, [one for one in run.events if one.row.video_id == record.source_id])
-    return maps
+    if has_folder:
+        maps.checks, maps.regions = _saved_checks(run.folder), _saved_regions(run.folder)
+        maps.average = _saved_average(run.folder)
+    return SavedMaps(maps, [one for one in run.events if one.row.video_id == record.source_id])
 
 
 def _without_frames(record: SourceRecord, events: list[Event], reason: ExplainError) -> Source:
@@ -168,6 +197,27 @@ def _saved_checks(folder: Path) -> dict[str, Checked]:
         rows = saved_checks(folder).values()
         return {row.event_id: checked_from(folder, row) for row in rows if row.status == "ok"}
     return {}
+
+
+def _saved_regions(folder: Path) -> dict[str, str]:
+    """What was last measured for each event."""
+    if not (folder / "regions.csv").is_file():
+        return {}
+    from napari_yoru_explain.studies.regions import last_measured
+
+    with suppress(ExplainError):
+        return last_measured(folder)
+    return {}
+
+
+def _saved_average(folder: Path) -> str:
+    if not (folder / "across").is_dir():
+        return ""
+    from napari_yoru_explain.studies.across import last_average
+
+    with suppress(ExplainError):
+        return last_average(folder)
+    return ""
 
 
 def checked_from(folder: Path, row: "CheckRow") -> Checked:

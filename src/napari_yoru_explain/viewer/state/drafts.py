@@ -22,6 +22,11 @@ class Draft(Generic[AnyOptions]):
     def __getitem__(self, name: str) -> Any:
         return self._typed.get(name, self.kind.model_fields[name].default)
 
+    @property
+    def typed(self) -> dict[str, Any]:
+        """A copy of what has been entered."""
+        return dict(self._typed)
+
     def set(self, **values: Any) -> None:
         """Empty text stands for the default."""
         if any(self[name] != value for name, value in values.items()):

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_yoru_explain.core.detections import Detection
-from napari_yoru_explain.core.same_animal import follow_animal
+from napari_yoru_explain.core.same_animal import follow_animal, same_animal
 from napari_yoru_explain.sources.table import DetectionTable
+from napari_yoru_explain.store.event import Event
 
 Target = tuple[int, Detection]
 SCOPES = ("This detection", "All on this frame", "Selected rows", "Every Nth frame", "This animal")
@@ -73,6 +74,23 @@ def over_animal(
     if changed := sum(one.class_id != animal.class_id for _, one in targets):
         note += f" On {changed} of these frames it has another class than {animal.class_name}."
     return Plan(targets, (), note.strip())
+
+
+def maps_of_animal(table: DetectionTable, events: Sequence[Event], start: Event) -> list[str]:
+    """The ids of the maps that are linked to this one, by the table's boxes or by their own."""
+    from napari_yoru_explain.export.video import one_animal
+
+    frames = [event.frame_index for event in events]
+    linked = {event.event_id for event in one_animal(events, start).values()}
+    for end in (min(frames), max(frames)):
+        boxes = dict(follow_animal(table.on_frame, start.frame_index, start.detection, end))
+        linked |= {
+            event.event_id
+            for event in events
+            if event.frame_index in boxes
+            and same_animal(event.detection, [boxes[event.frame_index]])
+        }
+    return sorted(linked)
 
 
 def _unsearched(known: NDArray[np.bool_], frames: Sequence[int]) -> list[int]:

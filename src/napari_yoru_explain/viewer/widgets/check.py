@@ -1,5 +1,6 @@
 """The Check tab: the questions behind a map."""
 
+from pathlib import Path
 from typing import Any
 
 import napari
@@ -7,6 +8,8 @@ from qtpy.QtWidgets import QCheckBox, QComboBox, QLineEdit
 
 from napari_yoru_explain.core.errors import bad_setting
 from napari_yoru_explain.core.settings import CheckOptions, Filter, RegionOptions
+from napari_yoru_explain.sources.kinds import in_natural_order
+from napari_yoru_explain.store.paths import inside
 from napari_yoru_explain.viewer.actions import studying
 from napari_yoru_explain.viewer.canvas.layer_sync import part_of
 from napari_yoru_explain.viewer.canvas.masks import marked_masks
@@ -24,6 +27,8 @@ from napari_yoru_explain.viewer.widgets.panel import (
     tip,
 )
 from napari_yoru_explain.viewer.widgets.report import ReportPanel
+
+_PLOTS = ("checks", "regions", "across", "mistakes")
 
 
 class CheckPanel(Panel):
@@ -49,6 +54,10 @@ class CheckPanel(Panel):
         self.group.addItems(["This class", "This track", "Each class"])
         self.average = self.button("Average", "The mean map around the animal.", self._average)
         self.verdict, self.effects, self.outside = label(), label(), label()
+        self.plots = shrinkable(QComboBox(toolTip=tip("The plots that are saved with this run.")))
+        self.plots.setPlaceholderText("Show a saved plot")
+        self.plots.hide()
+        self._folder: Path | None = None
         self.check_options = Form(link, Draft(CheckOptions))
         self.region_options = Form(link, Draft(RegionOptions))
         self.lay_out(
@@ -65,6 +74,7 @@ class CheckPanel(Panel):
             heading("Does it hold across frames?"),
             row(self.group, self.average),
             self.outside,
+            self.plots,
             heading("Does it hold across animals?"),
             self.report,
             folded("Options", self.check_options.native, self.region_options.native),
@@ -72,6 +82,8 @@ class CheckPanel(Panel):
         self.consensus.clicked.connect(self.guarded(self._switch_map))
         link.listen(self.canvas.sources_changed, self._list_layers)
         link.listen(self.state.changed, self._show)
+        link.listen(self.workers.ended, lambda _: self._list_plots(self._folder))
+        self.plots.activated.connect(self.guarded(self._show_plot))
         self._list_layers()
         self._show()
 
@@ -79,6 +91,9 @@ class CheckPanel(Panel):
         """Only what was found about the map that is shown."""
         scene = self.state.scene
         maps, event = (scene.active, scene.finished) if scene else (None, None)
+        if (folder := maps.folder if maps else None) != self._folder:
+            self._folder = folder
+            self._list_plots(folder)
         checked = maps.checks.get(event.event_id) if maps and event else None
         texts = {
             self.verdict: checked.text if checked else "",
@@ -128,8 +143,19 @@ class CheckPanel(Panel):
         wanted = Filter()
         if self.group.currentText() == "This class":
             wanted = Filter(class_name=self.state.require_finished().detection.class_name or None)
-        elif self.group.currentText() == "This track":
-            wanted = Filter(track=self.state.require_finished().detection.track_id)
-            if wanted.track is None:
-                raise bad_setting("This detection has no track id: average over its class.")
-        studying.average(self.commands, wanted, self.show_figure)
+        animal = self.state.require_finished() if self.group.currentText() == "This track" else None
+        studying.average(self.commands, wanted, animal, self.show_figure)
+
+    def _list_plots(self, folder: Path | None) -> None:
+        found = (path for kind in _PLOTS if folder for path in folder.glob(f"{kind}/*.png"))
+        names = in_natural_order(f"{path.parent.name}/{path.name}" for path in found)
+        self.plots.clear()
+        self.plots.addItems(names)
+        self.plots.setCurrentIndex(-1)
+        self.plots.setVisible(bool(names))
+
+    def _show_plot(self) -> None:
+        from napari_yoru_explain.viewer.widgets.figure import saved_plot
+
+        assert self._folder is not None
+        self.show_figure(saved_plot(inside(self._folder, self.plots.currentText())))

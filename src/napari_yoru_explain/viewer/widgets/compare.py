@@ -1,6 +1,5 @@
 """The Compare tab: the probe, several baselines or models side by side, and saved settings."""
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -87,12 +86,10 @@ class ComparePanel(Panel):
         variants = list(dict.fromkeys(own.but(**_BASELINES[name]) for name in ticked))
         if len(variants) < 2:
             raise bad_setting("Tick at least two different baselines.")
-        show = partial(self.show_figure, "Side by side")
-        compare_baselines(self.commands, variants, self.shared.isChecked(), show)
+        compare_baselines(self.commands, variants, self.shared.isChecked(), self.show_figure)
 
     def _models(self) -> None:
         self.commands.catch_up()
         if (second := self.state.second_model()) is None:
             raise bad_setting("Choose a second model.")
-        show = partial(self.show_figure, "Side by side")
-        compare_models(self.commands, second, self.shared.isChecked(), show)
+        compare_models(self.commands, second, self.shared.isChecked(), self.show_figure)

@@ -7,6 +7,7 @@ from typing import Any
 from qtpy.QtCore import QEvent
 from qtpy.QtWidgets import QScrollArea, QTabWidget, QVBoxLayout, QWidget
 
+from napari_yoru_explain.viewer.widgets.earlier import EarlierPanel
 from napari_yoru_explain.viewer.widgets.explain import ExplainPanel
 from napari_yoru_explain.viewer.widgets.inputs import InputsPanel
 from napari_yoru_explain.viewer.widgets.panel import Link
@@ -17,7 +18,7 @@ _TABS = {
     "Explain": "Explain the selected detection.",
     "Find": "Look through a whole video, and explain many detections.",
     "Compare": "Probe with a rectangle; compare baselines or models.",
-    "Check": "Can the map be trusted? Which body part? Why was it missed?",
+    "Check": "Can the map be trusted? Which body part? Why was it missed? Make a report.",
     "Scene": "Does the class come from the animal, or from its arena, place or company?",
     "Improve": "Score the model on its labels, and compare two.",
 }
@@ -39,7 +40,7 @@ class ExplainWidget(QWidget):
         self.destroyed.connect(lambda *_: _close_at_exit(closing))
 
         self.inputs, self.status = InputsPanel(self.link), StatusPanel(self.link)
-        self.tabs = QTabWidget()
+        self.earlier, self.tabs = EarlierPanel(self.link), QTabWidget()
         for place, (title, purpose) in enumerate(_TABS.items()):
             self.tabs.addTab(QScrollArea(widgetResizable=True), title)
             self.tabs.setTabToolTip(place, purpose)
@@ -49,6 +50,7 @@ class ExplainWidget(QWidget):
         layout.setContentsMargins(4, 2, 4, 2)
         layout.setSpacing(4)
         layout.addWidget(self.inputs)
+        layout.addWidget(self.earlier)
         layout.addWidget(self.tabs, 1)
         layout.addWidget(self.status)
         self.setMinimumWidth(340)

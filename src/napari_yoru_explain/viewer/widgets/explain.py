@@ -5,11 +5,11 @@ from functools import partial
 from pathlib import Path
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QCheckBox, QLabel, QWidget
+from qtpy.QtWidgets import QCheckBox, QDoubleSpinBox, QLabel, QWidget
 from superqt import QElidingLabel
 
 from napari_yoru_explain.core.baselines import BASELINES
-from napari_yoru_explain.core.settings import Settings
+from napari_yoru_explain.core.settings import FASTEST, SLOWEST, SPEED_HELP, Settings
 from napari_yoru_explain.core.vocabulary import METHODS
 from napari_yoru_explain.export.wording import summary
 from napari_yoru_explain.store.event import Event
@@ -37,6 +37,12 @@ class ExplainPanel(Panel):
             "Explain", "Map what the selected score depends on (W).", explaining.explain_selected
         )
         self.explain.setStyleSheet("font-weight: bold; padding: 6px")
+        self.as_i_step = QCheckBox(
+            "as I step",
+            toolTip=tip(
+                "Explain the selected animal on each frame that you go to, and ahead of it."
+            ),
+        )
         self.summary = QLabel(wordWrap=True, textFormat=Qt.TextFormat.RichText)
         self.summary.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.note = label()
@@ -82,9 +88,15 @@ class ExplainPanel(Panel):
         )
         place = row(QLabel("Runs"), self.folder, self.change)
         place.layout().setStretch(1, 1)
+        start = row(self.explain, self.as_i_step)
+        start.layout().setStretch(0, 1)
+        self.video_speed = QDoubleSpinBox(
+            suffix="×", minimum=SLOWEST, maximum=FASTEST, singleStep=0.25, toolTip=tip(SPEED_HELP)
+        )
+        self.video_speed.setValue(1)
         self.lay_out(
             self.selection,
-            self.explain,
+            start,
             self.summary,
             self.note,
             self.other_fill,
@@ -94,7 +106,11 @@ class ExplainPanel(Panel):
             self.resume,
             self.save,
             self.common.native,
-            folded("More settings", self.rare.native),
+            folded(
+                "More settings",
+                self.rare.native,
+                row(QLabel("Exported video's speed"), self.video_speed),
+            ),
             options,
             place,
         )
@@ -103,6 +119,9 @@ class ExplainPanel(Panel):
         link.listen(self.state.model_changed, self._offer)
         link.listen(settings.changed, self._grey_out)
         link.listen(explaining.not_saved, self._on_not_saved)
+        stepping = self.commands.stepping
+        self.as_i_step.clicked.connect(self.guarded(lambda: stepping.switch(not stepping.is_on)))
+        link.listen(stepping.switched, lambda: self.as_i_step.setChecked(stepping.is_on))
         self.own_scale.clicked.connect(self.guarded(self._rescale))
         self.candidate.clicked.connect(self.guarded(self._switch_map))
         self._grey_out()
@@ -201,4 +220,4 @@ class ExplainPanel(Panel):
     def export_to(self, path: Path) -> None:
         from napari_yoru_explain.viewer.actions.saving import export_to
 
-        export_to(self.commands, path)
+        export_to(self.commands, path, self.video_speed.value())

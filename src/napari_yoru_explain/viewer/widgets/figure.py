@@ -1,30 +1,97 @@
-"""A plot in a window of its own, where it can be zoomed and saved."""
+"""The latest plot, in a dock below the canvas. It can be zoomed, saved, or floated to be larger."""
 
+from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Any
 
 from matplotlib.backends.backend_qt import NavigationToolbar2QT
 from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QDialog, QVBoxLayout, QWidget
+from matplotlib.figure import Figure
+from qtpy.QtCore import QSize, Qt
+from qtpy.QtWidgets import QHBoxLayout, QWidget
 
+from napari_yoru_explain.core.errors import reading
 from napari_yoru_explain.export.figures import DRAWING
+from napari_yoru_explain.sources.pictures import open_picture
+from napari_yoru_explain.viewer.workarounds import below_the_canvas_only
+
+DOCK_NAME = "YORU Explain plot"
+_SHARE_OF_HEIGHT = 0.42
+_DPI_RANGE = (30, 130)
+_SAVED_DPI = 150
+_TOOLS = ("Home", "Pan", "Zoom", "Save")
 
 
 class _Canvas(FigureCanvasQTAgg):
+    """The figure shrinks as a whole, so that its text never runs into its axes."""
+
+    def __init__(self, figure: Figure) -> None:
+        self._inches = figure.get_size_inches().copy()
+        super().__init__(figure)  # type: ignore[no-untyped-call]
+
+    def resizeEvent(self, event: Any) -> None:
+        fitting = min(
+            event.size().width() / self._inches[0], event.size().height() / self._inches[1]
+        )
+        least, most = _DPI_RANGE
+        self.figure.dpi = min(max(fitting, least), most) * self.device_pixel_ratio
+        super().resizeEvent(event)  # type: ignore[no-untyped-call]
+
+    def sizeHint(self) -> QSize:
+        return QSize(200, 100)
+
     def draw(self) -> None:
         with DRAWING:
             super().draw()  # type: ignore[no-untyped-call]
 
 
-class FigureWindow(QDialog):
-    def __init__(self, parent: QWidget, title: str, figure: Any) -> None:
-        super().__init__(parent, windowTitle=title)
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.figure, (width, height) = figure, figure.get_size_inches() * figure.dpi
-        canvas: Any = _Canvas(figure)  # type: ignore[no-untyped-call]
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(NavigationToolbar2QT(canvas, self, coordinates=False))  # type: ignore[no-untyped-call]
-        layout.addWidget(canvas, 1)
-        self.resize(int(width), int(height) + 45)
-        self.show()
+class _Toolbar(NavigationToolbar2QT):
+    toolitems = [item for item in NavigationToolbar2QT.toolitems if item[0] in _TOOLS]  # noqa: RUF012
+
+
+class PlotView(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.figure: Figure | None = None
+        QHBoxLayout(self).setContentsMargins(0, 0, 0, 0)
+
+    def show_figure(self, figure: Figure) -> None:
+        while (item := self.layout().takeAt(0)) is not None:
+            item.widget().hide()
+            item.widget().deleteLater()
+        self.figure, canvas = figure, _Canvas(figure)
+        toolbar: Any = _Toolbar(canvas, self, coordinates=False)  # type: ignore[no-untyped-call]
+        toolbar.setOrientation(Qt.Orientation.Vertical)
+        self.layout().addWidget(toolbar)
+        self.layout().addWidget(canvas, 1)
+
+
+def show_plot(viewer: Any, closing: ExitStack, figure: Figure) -> None:
+    """In place of the last one. The dock goes with the plugin's own."""
+    view = viewer.window.dock_widgets.get(DOCK_NAME)
+    if view is None:
+        view = PlotView()
+        dock = viewer.window.add_dock_widget(view, name=DOCK_NAME, area="bottom")
+        window = dock.parent()
+        closing.enter_context(below_the_canvas_only(window))
+        closing.callback(_remove, viewer.window)
+        height = round(_SHARE_OF_HEIGHT * window.height())
+        window.resizeDocks([dock], [height], Qt.Orientation.Vertical)
+    view.show_figure(figure)
+    view.parent().show()
+
+
+def _remove(window: Any) -> None:
+    with suppress(AttributeError, LookupError, RuntimeError):  # it or napari has been closed
+        window.remove_dock_widget(window.dock_widgets[DOCK_NAME])
+
+
+def saved_plot(path: Path) -> Figure:
+    """A plot that was saved as a picture."""
+    with reading(path), open_picture(path) as picture:
+        pixels = picture.convert("RGB")
+    figure = Figure((pixels.width / _SAVED_DPI, pixels.height / _SAVED_DPI))
+    axes = figure.add_axes((0, 0, 1, 1))
+    axes.imshow(pixels)
+    axes.set_axis_off()
+    return figure

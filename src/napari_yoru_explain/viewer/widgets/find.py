@@ -2,12 +2,13 @@
 
 import html
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 from qtpy.QtCore import Qt, QTimer
-from qtpy.QtWidgets import QComboBox, QLabel, QLineEdit, QSpinBox
+from qtpy.QtWidgets import QCheckBox, QComboBox, QLabel, QLineEdit, QSpinBox
 from superqt.utils import signals_blocked
 
 from napari_yoru_explain.core.errors import ExplainError
@@ -17,11 +18,12 @@ from napari_yoru_explain.export.wording import counted, duration
 from napari_yoru_explain.runs.selection import parse_frames
 from napari_yoru_explain.viewer.actions import keys
 from napari_yoru_explain.viewer.state import scopes
+from napari_yoru_explain.viewer.state.bouts import bouts
 from napari_yoru_explain.viewer.state.listing import STATUSES, Listing
 from napari_yoru_explain.viewer.state.scopes import Plan
 from napari_yoru_explain.viewer.widgets.label_next import LabelNext
 from napari_yoru_explain.viewer.widgets.panel import Link, Panel, label, row, shrinkable, tip
-from napari_yoru_explain.viewer.widgets.table import DetectionsView
+from napari_yoru_explain.viewer.widgets.table import BoutRows, CompactView, DetectionsView
 from napari_yoru_explain.viewer.widgets.timeline import Timeline
 
 _CALM_MS = 200
@@ -60,6 +62,15 @@ class FindPanel(Panel):
         self.detect = self.button("Detect", "Run the model over these frames.", self._detect)
         self.timeline, self.table = Timeline(link), DetectionsView(link)
         self.table.setToolTip(tip(keys.HELP))
+        self.zoom = QCheckBox("Zoom", toolTip=tip("Fit the timeline to the chosen frames."))
+        self.zoom.hide()
+        self.as_bouts = QCheckBox(
+            "Bouts", toolTip=tip("List unbroken stretches of one class, in place of detections.")
+        )
+        self.bouts = BoutRows()
+        self.bout_table = CompactView(self.bouts)
+        self.bout_table.setToolTip(tip("Lowest is the lowest confidence. A click chooses a bout."))
+        self.bout_table.hide()
         self.legend = QLabel(textFormat=Qt.TextFormat.RichText, wordWrap=True)
         self.classes = _choice("Only this class.", "any class")
         self.status = _choice("Only this status.", "any status", "unexplained", *STATUSES[1:])
@@ -76,19 +87,22 @@ class FindPanel(Panel):
             label(),
         )
         self.label_next = LabelNext(link)
+        legend = row(self.legend, self.zoom, self.as_bouts)
+        legend.layout().setStretch(0, 1)
         lowest, highest, track = self.limits.values()
         self.lay_out(
             row(QLabel("Boxes"), self.origin, self.load),
             row(QLabel("Frames"), self.frames, self.every, self.detect),
             self.timeline,
-            self.legend,
+            legend,
             row(self.classes, self.status),
             row(QLabel("Confidence"), lowest, highest, QLabel("Track"), track),
             self.table,
+            self.bout_table,
             row(self.scope, self.explain),
             self.estimate,
             self.label_next,
-            stretch={self.timeline: 1, self.table: 2},
+            stretch={self.timeline: 1, self.table: 2, self.bout_table: 2},
         )
         self._list_soon, self._plan_soon = self._timer(self._relist), self._timer(self._make_plan)
         link.listen(self.state.listed, self._on_listed)
@@ -96,6 +110,11 @@ class FindPanel(Panel):
             link.listen(signal, self._on_changed)
         self.frames.textChanged.connect(self._on_frames_typed)
         self.every.valueChanged.connect(self._on_frames_typed)
+        self.timeline.chosen.connect(self._choose_frames)
+        self.zoom.toggled.connect(self.timeline.zoom)
+        self.as_bouts.toggled.connect(self.guarded(self._switch_table))
+        self.bout_table.clicked.connect(self.guarded(self._choose_bout))
+        link.listen(self.state.scene_changed, self._on_frames_typed)
         self.origin.activated.connect(self.guarded(self._choose_origin))
         for box in (self.classes, self.status):
             box.currentIndexChanged.connect(self.guarded(self._on_filtered))
@@ -127,6 +146,33 @@ class FindPanel(Panel):
 
     def _on_frames_typed(self, *_: object) -> None:
         self.state.frames_text, self.state.every = self.frames.text().strip(), self.every.value()
+        span = None
+        if self.state.frames_text:
+            with suppress(ExplainError):  # the user is still typing
+                frames = self._frame_list()()
+                span = min(frames), max(frames)
+        self.timeline.mark(span)
+        self.zoom.setVisible(span is not None)
+        if span is None:
+            self.zoom.setChecked(False)
+
+    def _choose_frames(self, first: int, last: int) -> None:
+        self.frames.setText(f"{first}-{last}")
+
+    def _switch_table(self) -> None:
+        self.table.setHidden(self.as_bouts.isChecked())
+        self.bout_table.setVisible(self.as_bouts.isChecked())
+        self.refresh()
+
+    def _choose_bout(self) -> None:
+        scene, bout = (
+            self.state.require_scene(),
+            self.bouts.bouts[self.bout_table.currentIndex().row()],
+        )
+        first, last = int(bout["start"]), int(bout["start"] + bout["length"] - 1)
+        if first < len(scene.frames):
+            self._choose_frames(first, min(last, len(scene.frames) - 1))
+            scene.go_to(first)
 
     def _frame_list(self) -> Callable[[], list[int]]:
         """The frames as they are typed now, for use on any thread."""
@@ -156,6 +202,7 @@ class FindPanel(Panel):
         self._on_changed()
         if scene is None:
             self.table.rows.show(None, np.zeros(0, int))
+            self.bouts.show(self.bouts.bouts[:0], str)
             self.timeline.show_rows(None, np.zeros(0, int))
             return
         searched = f"model, on {counted(int(scene.searched.sum()), 'frame')}"
@@ -172,6 +219,8 @@ class FindPanel(Panel):
                 self.classes.setCurrentText(self.state.filter["class_name"] or "")
         rows = self.state.row_filter()(listing)
         self.table.rows.show(listing, rows)
+        if self.as_bouts.isChecked():
+            self.bouts.show(bouts(listing.table.rows[rows]), listing.table.class_name)
         columns = {
             name: listing.table.rows[name][rows] for name in ("frame", "confidence", "class_id")
         }

@@ -96,7 +96,7 @@ class Panel(QWidget):
         super().__init__()
         self.commands = link.actions  # Qt has its own use for the name `actions`
         self.state, self.canvas = link.actions.state, link.actions.canvas
-        self.workers = link.actions.workers
+        self.workers, self._closing = link.actions.workers, link.closing
 
     def lay_out(
         self, *widgets: QWidget, margin: int = 4, stretch: Mapping[QWidget, int] = {}
@@ -118,10 +118,10 @@ class Panel(QWidget):
         widget.clicked.connect(self.guarded(action))
         return widget
 
-    def show_figure(self, title: str, figure: Any) -> None:
-        from napari_yoru_explain.viewer.widgets.figure import FigureWindow
+    def show_figure(self, figure: Any) -> None:
+        from napari_yoru_explain.viewer.widgets.figure import show_plot
 
-        FigureWindow(self, title, figure)
+        show_plot(self.canvas.viewer, self._closing, figure)
 
     def ask(
         self, title: str, then: Callable[[Path], object], kinds: str = "", *, save: str = ""

@@ -71,4 +71,4 @@ class SilhouettesPanel(Panel):
 
         arena, flip = cut.frame.empty_arena, self.state.require_scene().flip
         assert arena.picture is not None
-        self.show_figure("Empty arena", picture_figure(flip.picture(arena.picture), arena.text))
+        self.show_figure(picture_figure(flip.picture(arena.picture), arena.text))

@@ -1,6 +1,7 @@
-"""The table of detections and results. Its cells are made only as they are shown."""
+"""The tables of detections and of bouts. Their cells are made only as they are shown."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,34 @@ from qtpy.QtCore import QAbstractTableModel, Qt
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QSizePolicy, QTableView
 
 from napari_yoru_explain.core.detections import Detection
+from napari_yoru_explain.viewer.state.bouts import BOUT
 from napari_yoru_explain.viewer.state.listing import STATUSES, Listing
 from napari_yoru_explain.viewer.widgets.panel import Link
 
-_HEADINGS = ("Frame", "Class", "Conf.", "Track", "Status", "Max Δ")
+
+class _Model(QAbstractTableModel):
+    headings: tuple[str, ...]
+
+    def columnCount(self, parent: Any = None) -> int:
+        return len(self.headings)
+
+    def headerData(
+        self, section: int, orientation: Any, role: Any = Qt.ItemDataRole.DisplayRole
+    ) -> Any:
+        shown = role == Qt.ItemDataRole.DisplayRole and orientation == Qt.Orientation.Horizontal
+        return self.headings[section] if shown else None
 
 
-class Rows(QAbstractTableModel):
+def _cell(value: float | int) -> str:
+    """What is missing is NaN, or a negative whole number."""
+    if isinstance(value, float):
+        return "" if math.isnan(value) else f"{value:.3f}"
+    return "" if value < 0 else str(value)
+
+
+class Rows(_Model):
+    headings = ("Frame", "Class", "Conf.", "Track", "Status", "Max Δ")
+
     def __init__(self) -> None:
         super().__init__()
         self.listing: Listing | None = None
@@ -25,15 +47,6 @@ class Rows(QAbstractTableModel):
     def rowCount(self, parent: Any = None) -> int:
         return len(self.order)
 
-    def columnCount(self, parent: Any = None) -> int:
-        return len(_HEADINGS)
-
-    def headerData(
-        self, section: int, orientation: Any, role: Any = Qt.ItemDataRole.DisplayRole
-    ) -> Any:
-        shown = role == Qt.ItemDataRole.DisplayRole and orientation == Qt.Orientation.Horizontal
-        return _HEADINGS[section] if shown else None
-
     def data(self, index: Any, role: Any = Qt.ItemDataRole.DisplayRole) -> Any:
         if role != Qt.ItemDataRole.DisplayRole or self.listing is None:
             return None
@@ -41,9 +54,7 @@ class Rows(QAbstractTableModel):
         value = self._column(column)[self.order[index.row()]].item()
         if column in (1, 4):
             return self.listing.table.class_name(value) if column == 1 else STATUSES[value]
-        if column in (2, 5):
-            return "" if math.isnan(value) else f"{value:.3f}"
-        return "" if value < 0 else str(value)
+        return _cell(value)
 
     def _column(self, column: int) -> NDArray[Any]:
         assert self.listing is not None
@@ -68,7 +79,9 @@ class Rows(QAbstractTableModel):
             and len(before.table) == len(listing.table)
             and np.array_equal(rows, self.order)
         ):
-            self.dataChanged.emit(self.index(0, 0), self.index(len(rows) - 1, len(_HEADINGS) - 1))
+            self.dataChanged.emit(
+                self.index(0, 0), self.index(len(rows) - 1, len(self.headings) - 1)
+            )
         else:
             self.beginResetModel()
             self.order = rows
@@ -79,11 +92,43 @@ class Rows(QAbstractTableModel):
         return self.listing.table[self.order[row]]
 
 
-class DetectionsView(QTableView):
-    def __init__(self, link: Link) -> None:
+class BoutRows(_Model):
+    headings = ("Start", "Class", "Frames", "Lowest", "Track")
+
+    def __init__(self) -> None:
         super().__init__()
-        self.dock_state, self.rows = link.actions.state, Rows()
-        self.setModel(self.rows)
+        self.bouts = np.zeros(0, BOUT)
+        self._class_name: Callable[[int], str] = str
+        self._sorting = 0, False
+
+    def rowCount(self, parent: Any = None) -> int:
+        return len(self.bouts)
+
+    def data(self, index: Any, role: Any = Qt.ItemDataRole.DisplayRole) -> Any:
+        if role != Qt.ItemDataRole.DisplayRole:
+            return None
+        value = self.bouts[index.row()][index.column()].item()
+        return self._class_name(value) if index.column() == 1 else _cell(value)
+
+    def sort(self, column: int, order: Any = Qt.SortOrder.AscendingOrder) -> None:
+        self._sorting = max(column, 0), order == Qt.SortOrder.DescendingOrder
+        self.show(self.bouts, self._class_name)
+
+    def show(self, bouts: NDArray[Any], class_name: Callable[[int], str]) -> None:
+        column, descending = self._sorting
+        keys = bouts[(BOUT.names or ())[column]]
+        self.beginResetModel()
+        self.bouts = bouts[np.argsort(-keys if descending else keys, kind="stable")]
+        self._class_name = class_name
+        self.endResetModel()
+
+
+class CompactView(QTableView):
+    """Its second column holds the class, and takes the room that is left."""
+
+    def __init__(self, rows: QAbstractTableModel) -> None:
+        super().__init__()
+        self.setModel(rows)
         self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
         self.setMinimumHeight(110)
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
@@ -95,10 +140,17 @@ class DetectionsView(QTableView):
         header = self.horizontalHeader()
         header.setHighlightSections(False)  # it would ask about every row
         header.setMinimumSectionSize(30)
-        header.setDefaultSectionSize(47)
+        header.setDefaultSectionSize(50)
         header.setSectionResizeMode(1, QHeaderView.ResizeMode.Stretch)
         self.setSortingEnabled(True)
         self.sortByColumn(0, Qt.SortOrder.AscendingOrder)
+
+
+class DetectionsView(CompactView):
+    def __init__(self, link: Link) -> None:
+        rows = Rows()
+        super().__init__(rows)
+        self.dock_state, self.rows = link.actions.state, rows
         self.selectionModel().currentRowChanged.connect(self._go)
         self.clicked.connect(self._go)
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyqtgraph as pg
 from napari.utils.theme import get_theme
-from qtpy.QtCore import QRectF, QSize, Qt
+from qtpy.QtCore import QRectF, QSize, Qt, Signal
 
 from napari_yoru_explain.export.palette import CLASS_COLOURS, TARGET, rgb_of
 from napari_yoru_explain.viewer.widgets.panel import Link, tip
@@ -15,21 +15,43 @@ _BOTTOM, _TOP = -0.12, 1.03  # the explained frames are marked below 0
 _COLOURS = np.array([(*rgb_of(colour), 255) for colour in CLASS_COLOURS], np.uint8)
 
 
+class _Area(pg.ViewBox):
+    """A drag with the left button chooses frames. The middle button pans."""
+
+    dragged = Signal(float, float)
+
+    def mouseDragEvent(self, event: Any, axis: int | None = None) -> None:
+        if event.button() != Qt.MouseButton.LeftButton or axis is not None:
+            super().mouseDragEvent(event, axis)
+            return
+        event.accept()
+        ends = (self.mapToView(point).x() for point in (event.buttonDownPos(), event.pos()))
+        self.dragged.emit(*sorted(ends))
+
+
 class Timeline(pg.PlotWidget):
     """The dots are painted into one picture, so drawing takes as long for any number of them."""
 
+    chosen = Signal(int, int)
+    """The first and the last frame of a drag."""
+
     def __init__(self, link: Link) -> None:
-        super().__init__(background=None, enableMenu=False)
+        super().__init__(background=None, viewBox=_Area(enableMenu=False))
         self.dock_state, self.viewer = link.actions.state, link.actions.canvas.viewer
         self.dots, self.now = pg.ImageItem(axisOrder="row-major"), pg.InfiniteLine(pen=TARGET)
+        self.span = pg.LinearRegionItem(movable=False, brush=(128, 128, 128, 70), pen=None)
+        self.span.hide()
+        self.addItem(self.span)
         self.addItem(self.dots)
         self.addItem(self.now)
         self.setMouseEnabled(y=False)
         self.setYRange(_BOTTOM, _TOP, padding=0)
         self.hideButtons()
-        self.setMinimumHeight(140)
+        self.setMinimumHeight(120)
         self.setMaximumHeight(280)
-        self.setToolTip(tip("Click to jump, scroll to zoom. Yellow marks: explained frames."))
+        self.setToolTip(
+            tip("Click to jump, drag to choose frames, scroll to zoom. Yellow: explained frames.")
+        )
         self.getAxis("left").setTicks([[(0, "0"), (0.5, "0.5"), (1, "1")]])
         self.getAxis("left").setWidth(26)
         self.getAxis("bottom").setStyle(maxTextLevel=1)
@@ -37,6 +59,7 @@ class Timeline(pg.PlotWidget):
         self.explained = np.zeros(0, int)
         self.scene().sigMouseClicked.connect(self._jump)
         self.getViewBox().sigXRangeChanged.connect(self._paint)
+        self.getViewBox().dragged.connect(self._choose)
         self.getViewBox().sigResized.connect(self._paint)
         link.listen(self.dock_state.scene_changed, self._fit)
         link.listen(self.dock_state.changed, self._mark)
@@ -97,5 +120,23 @@ class Timeline(pg.PlotWidget):
     def _jump(self, click: Any) -> None:
         scene = self.dock_state.scene
         if scene is not None and click.button() == Qt.MouseButton.LeftButton:
-            frame = round(self.getViewBox().mapSceneToView(click.scenePos()).x())
-            scene.go_to(min(max(frame, 0), len(scene.frames) - 1))
+            scene.go_to(self._frame_at(self.getViewBox().mapSceneToView(click.scenePos()).x()))
+
+    def _frame_at(self, x: float) -> int:
+        return min(max(round(x), 0), len(self.dock_state.require_scene().frames) - 1)
+
+    def _choose(self, left: float, right: float) -> None:
+        if self.dock_state.scene is not None:
+            self.chosen.emit(self._frame_at(left), self._frame_at(right))
+
+    def mark(self, frames: tuple[int, int] | None) -> None:
+        """Shade the frames from the first of these to the second."""
+        self.span.setVisible(frames is not None)
+        if frames is not None:
+            self.span.setRegion((frames[0] - 0.5, frames[1] + 0.5))
+
+    def zoom(self, to_span: bool) -> None:
+        if to_span and self.span.isVisible():
+            self.setXRange(*self.span.getRegion(), padding=0.05)
+        else:
+            self._fit()
