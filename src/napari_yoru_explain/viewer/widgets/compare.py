@@ -28,13 +28,14 @@ _BASELINES: dict[str, dict[str, Any]] = {
     "black": {"baseline": "constant", "color": "#000000"},
     **{name: {"baseline": name} for name in sorted(BASELINES) if name != "constant"},
 }
+_TICKED = ("colour", "black", "blur")
 
 
 class ComparePanel(Panel):
     def __init__(self, link: Link) -> None:
         super().__init__(link)
         self.probe = Probe(link)
-        self.baselines = {name: QCheckBox(name, checked=i < 3) for i, name in enumerate(_BASELINES)}
+        self.baselines = {name: QCheckBox(name, checked=name in _TICKED) for name in _BASELINES}
         boxes = list(self.baselines.values())
         self.by_baseline = self.button(
             "Compare baselines", "Explain the selected detection under each.", self._baselines
