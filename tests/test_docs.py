@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import napari_yoru_explain as api
+from scripts import api_reference
 from napari_yoru_explain.sample.video import SHAPE
 from tests.support.command import succeed
 from tests.support.projects import make_project
@@ -43,3 +45,9 @@ def test_links(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", (page.parent / name).read_text("utf-8"), re.M)
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_reference_is_current_and_names_everything_public():
+    text = api_reference.PAGE.read_text("utf-8")
+    assert text == api_reference.reference(), "run python -m scripts.api_reference"
+    assert not [name for name in api.__all__ if not re.search(rf"(`|### ){name}\b", text)]

@@ -1,6 +1,7 @@
 import shutil
 from dataclasses import replace
 
+import av
 import numpy as np
 import pytest
 import tifffile
@@ -162,8 +163,8 @@ def test_the_reported_delta_is_the_default_and_every_picture_says_which(handed_o
 def test_a_video_can_be_slowed_down(handed_over, tmp_path):
     for name, speed in (("usual", 1), ("slow", 0.25)):
         succeed("export", handed_over, "--out", tmp_path / f"{name}.mp4", "--speed", speed)
-    usual, slow = (open_frames(tmp_path / f"{name}.mp4") for name in ("usual", "slow"))
-    assert slow.fps == pytest.approx(usual.fps / 4)
+        with av.open(tmp_path / f"{name}.mp4") as video:  # images play at 5 frames a second
+            assert video.streams.video[0].average_rate == 5 * speed
 
 
 def test_a_run_without_the_reported_delta_is_labelled_so(tmp_path):

@@ -16,6 +16,8 @@ from hypothesis import strategies as st
 from napari_yoru_explain import Detection, ExplainError, Run, load_detector, load_settings, open_run
 from napari_yoru_explain.core.boxes import Box
 from napari_yoru_explain.store.locating import RunSource, Whereabouts
+from napari_yoru_explain import ExplainError, Settings, load_settings
+from napari_yoru_explain.store.config import save_settings
 from tests.support.command import call, succeed
 from tests.support.runs import add_again, image_folder, rewrite, toy_run
 from tests.support.toys import LEFT, Toy, light, two_squares
@@ -232,3 +234,11 @@ def test_images_that_came_or_changed_since_the_run(tmp_path):
     assert source.frame_of(saved.events[2]).max() == 255
     with pytest.raises(ExplainError, match=r"0\.png of images has changed"):
         source.frame_of(saved.events[0])
+
+
+def test_settings_cannot_name_a_picture_on_a_share(tmp_path, video):
+    file = tmp_path / "sent.json"
+    save_settings(Settings(baseline="arena", arena_picture="//server/lab/floor.png"), file)
+    with pytest.raises(ExplainError, match="network share"):
+        load_settings(file)
+    assert "network share" in call("run", video, "--model", "none.pt", "--config", file).err

@@ -22,7 +22,7 @@ from napari_yoru_explain.sources.yoru_csv import read_detections
 from napari_yoru_explain.store.event import State
 from napari_yoru_explain.store.header import RESULT_OPTIONS
 from napari_yoru_explain.store.paths import refuse_occupied
-from napari_yoru_explain.store.reading import load_header
+from napari_yoru_explain.store.reading import load_header, refuse_network_picture
 
 if TYPE_CHECKING:
     from napari_yoru_explain.runs.executing import Executor
@@ -41,6 +41,8 @@ def configured(
 ) -> tuple[Settings, DetectorOptions, SourceOptions]:
     """How that run was made, except for what the command line gives itself."""
     header = load_header(config)
+    if settings.arena_picture is None:
+        refuse_network_picture(header.settings, config)
     given = reading.model_dump(exclude_unset=True)
     ways = {record.options.but(**given) for record in header.manifest.inputs} or {reading}
     if len(ways) > 1:

@@ -1,6 +1,7 @@
 """Any function from a frame to detections. Only its reported confidence can be explained."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -36,7 +37,7 @@ class BlackBox(Detector):
 def as_detections(items: Iterable[Any], info: ModelInfo) -> list[Detection]:
     """Read `Detection`s, YORU's dictionaries, or rows of x1, y1, x2, y2, confidence, class."""
     try:
-        return [item if isinstance(item, Detection) else _read(item, info) for item in items]
+        return [_read(item, info) for item in items]
     except (KeyError, TypeError, ValueError) as error:
         raise ExplainError(
             ErrorCode.MODEL_UNSUPPORTED,
@@ -46,6 +47,8 @@ def as_detections(items: Iterable[Any], info: ModelInfo) -> list[Detection]:
 
 
 def _read(item: Any, info: ModelInfo) -> Detection:
+    if isinstance(item, Detection):  # another model's candidates are not this one's
+        return replace(item, candidate=None, locator={})
     if not isinstance(item, Mapping):
         item = dict(zip((*Box._fields, "conf", "class_id"), item, strict=True))
     class_id = int(item["class_id"])

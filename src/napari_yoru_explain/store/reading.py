@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from napari_yoru_explain.core.errors import bad_data, bad_setting
+from napari_yoru_explain.core.files import is_network_path
 from napari_yoru_explain.core.settings import Settings
 from napari_yoru_explain.core.vocabulary import METHODS
 from napari_yoru_explain.sources.delimited import Sheet
@@ -110,7 +111,18 @@ def _event(folder: Path, row: ResultRow) -> Event:
 def load_settings(path: str | os.PathLike[str]) -> Settings:
     """The settings of a run folder, of its config.json, or of a file saved from the widget."""
     file = Path(path) / "config.json" if Path(path).is_dir() else Path(path)
-    return layouts.read_settings(read_json(file), file)
+    settings = layouts.read_settings(read_json(file), file)
+    refuse_network_picture(settings, file)
+    return settings
+
+
+def refuse_network_picture(settings: Settings, file: Path) -> None:
+    """A file that the user was sent must not make this machine contact another."""
+    if is_network_path(str(settings.arena_picture or "")):
+        raise bad_data(
+            f"{file} names an arena picture on a network share, {settings.arena_picture}: if you "
+            "trust it, enter that path yourself, as with --arena-picture."
+        )
 
 
 def load_header(path: Path) -> Header:

@@ -69,7 +69,7 @@ def _open_unasked(actions: Actions, scene: Scene, earlier: Earlier, chosen: obje
 
 def _take_choices(state: DockState, found: Reopened) -> None:
     maps = found.runs[0].maps
-    state.settings.fill(maps.header.settings)
+    state.take_settings(maps.header.settings)
     state.source_options.fill(maps.record.options, set(SourceOptions.model_fields) - {"encoding"})
     state.detector_options.fill(maps.header.model.options, RESULT_OPTIONS)
     if found.model is not None:

@@ -1,5 +1,6 @@
 """Background work in napari's workers, whose results are handled on the GUI thread."""
 
+import atexit
 import logging
 import threading
 import time
@@ -9,6 +10,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from napari.qt.threading import FunctionWorker, GeneratorWorker
 from psygnal import EmitLoopError, Signal
@@ -25,6 +27,17 @@ from napari_yoru_explain.viewer.workarounds import (
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 _PROGRESS_SECONDS = 0.25  # each update repaints the whole window
+_EXIT_MS = 20_000
+_all_workers: "WeakSet[Workers]" = WeakSet()
+
+
+@atexit.register
+def _finish_before_exit() -> None:
+    """A worker that ends while Python takes Qt apart aborts the process."""
+    for workers in list(_all_workers):
+        workers.close()
+    if pool := QtCore.QThreadPool.globalInstance():
+        pool.waitForDone(_EXIT_MS)
 
 
 def _nothing(*_: object) -> None:
@@ -117,6 +130,7 @@ class Workers:
         self._calls: deque[Callable[[], object]] = deque()
         self._turns = QtCore.QTimer(interval=1)
         self._turns.timeout.connect(self._call_next)
+        _all_workers.add(self)
 
     @property
     def busy(self) -> bool:

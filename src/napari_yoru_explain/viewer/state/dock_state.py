@@ -13,6 +13,7 @@ from psygnal import Signal
 
 from napari_yoru_explain.core.detections import Detection
 from napari_yoru_explain.core.errors import bad_setting
+from napari_yoru_explain.core.files import is_network_path
 from napari_yoru_explain.core.settings import (
     DetectorOptions,
     Filter,
@@ -95,13 +96,21 @@ class DockState:
         is_new = scene not in self._introduced
         self._introduced.add(scene)
         if is_new and scene.settings is not None:
-            self.settings.fill(scene.settings)
+            self.take_settings(scene.settings)
         self.model_paths = list(dict.fromkeys([*self.model_paths, *scene.models]))
         is_among = self.model is not None and self.model.path in scene.models
         if scene.models and (not is_among or (is_new and scene.model_options)):
             self.choose_model(scene.models[0], again=False)
         else:
             self._tell_scene()
+
+    def take_settings(self, of_run: Settings) -> None:
+        """A picture on a network share is left for the user to enter, and so to trust."""
+        picture = str(of_run.arena_picture or "")
+        if is_network_path(picture):
+            self.said.emit(f"The run's arena picture, {picture}, is on a share and is left out.")
+            of_run = of_run.but(arena_picture=None)
+        self.settings.fill(of_run)
 
     def choose_model(self, path: Path, *, again: bool = True) -> None:
         """With `again` the same file is read anew, since it may have been trained since."""
