@@ -8,12 +8,21 @@ libraries that Qt needs on Debian and Ubuntu.
 
 import hashlib
 import os
+import platform
 import shutil
 import subprocess
 import sys
 import venv
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+
+def is_debian() -> bool:
+    try:
+        return platform.freedesktop_os_release()["ID"] == "debian"
+    except (OSError, AttributeError):
+        return False
+
 
 ROOT = Path(__file__).resolve().parents[1]
 HOME = ROOT / ".venv"
@@ -30,6 +39,8 @@ SCREEN_PACKAGES = ["xvfb", "xauth"]
 VIRTUAL_SCREEN = ["xvfb-run", "-a", "-s", "-screen 0 1366x768x24"]
 SCREEN = [] if HAS_SCREEN else VIRTUAL_SCREEN
 TEST_PACKAGES = QT_PACKAGES + ([] if HAS_SCREEN else SCREEN_PACKAGES)
+# The report's page is tested in it. Ubuntu has it only as a snap, so there that test is skipped.
+BROWSER_PACKAGES = ["chromium"] if is_debian() else []
 # The tests compare frames with those of YORU's OpenCV, which lies apart from the installed one.
 # YORU pins 4.10.0.82; this build of the same version also imports beside NumPy 2.
 YORU_OPENCV = "opencv-python-headless==4.10.0.84"
@@ -104,7 +115,7 @@ def demo(*words: str) -> None:
 
 
 def test(*words: str) -> None:
-    set_up(*TEST_PACKAGES)
+    set_up(*TEST_PACKAGES, *BROWSER_PACKAGES)
     install_yoru_opencv()
     os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # two test processes share the cores
     call(*SCREEN, PROGRAMS / "python", "-m", "pytest", "-n", "2", "--dist", "loadfile", *words)

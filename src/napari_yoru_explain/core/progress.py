@@ -51,10 +51,3 @@ def part_of(
 ) -> Generator[Progress, None, Result]:
     """Pass on the progress of one of several equal parts of a job, and give its result."""
     return mapped(work, lambda progress: Progress(stage, (done + progress.fraction) / parts))
-
-
-def between(
-    start: float, end: float, work: Generator[Progress, None, Result]
-) -> Generator[Progress, None, Result]:
-    """Pass on the progress of work that takes this stretch of a job, and give its result."""
-    return mapped(work, lambda now: Progress(now.stage, start + (end - start) * now.fraction))

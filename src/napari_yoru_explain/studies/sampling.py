@@ -2,9 +2,9 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice, repeat, zip_longest
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -44,8 +44,8 @@ class Sample:
     """By source id, in the order of their frames."""
     n_searched: int = 0
     """Frames that the model was run on."""
-    short: dict[str, int] = field(default_factory=dict)
-    """For each class, the units that gave fewer detections than were wanted."""
+    n_full: dict[str, int] = field(default_factory=dict)
+    """For each class that was sought, the units that gave as many detections as were wanted."""
     n_units: int = 0
     n_copies: int = 0
     unreadable: list[ExplainError] = field(default_factory=list)
@@ -56,9 +56,10 @@ class Sample:
     @property
     def notes(self) -> list[str]:
         notes = [
-            f"The class {name} has fewer detections than were wanted in {count} of "
+            f"The class {name} has fewer detections than were wanted in {self.n_units - count} of "
             f"{counted(self.n_units, 'unit')}."
-            for name, count in self.short.items()
+            for name, count in self.n_full.items()
+            if count < self.n_units
         ]
         if self.n_copies:
             notes.append(f"Exact copies of a sampled frame were passed over: {self.n_copies}.")
@@ -80,7 +81,11 @@ def frames_to_search(options: SampleOptions, per_unit: int) -> int:
     return options.search or max(20 * per_unit, 60)
 
 
-def wanted_classes(wanted: Filter, names: Mapping[int, str]) -> list[int]:
+def wanted_classes(wanted: Filter, names: Mapping[int, str], *, are_unlisted: bool) -> list[int]:
+    """Where the model lists no classes, one that has not been seen yet is no error."""
+    if are_unlisted and wanted.class_name is not None:
+        name = wanted.class_name.casefold()
+        return [one for one in names if name in (names[one].casefold(), str(one))]
     class_id = class_number(wanted.class_name, names)
     return sorted(names) if class_id is None else [class_id]
 
@@ -119,20 +124,27 @@ def sample_steps(
     tracks = (pool.table.rows["track_id"] for pool in pools if pool.table is not None)
     if wanted.track is not None and not any((ids >= 0).any() for ids in tracks):
         raise bad_setting("--track needs a file with track ids: name it with --detections.")
-    classes, parts = wanted_classes(wanted, names), parts_by_unit(pools, units)
+    # A plain function does not list its classes, so they are learnt from the searched frames.
+    are_unlisted = not detector.info.class_names
+    parts, others = parts_by_unit(pools, units), wanted.but(class_name=None)
     sample = Sample({pool.source_id: [] for pool in pools}, n_units=len(parts))
-    images = set[tuple[int, str]]()
+    images, search = set[tuple[int, str]](), frames_to_search(options, per_unit)
     for done, own in enumerate(parts.values()):
-        unit = _UnitSampler(detector, own, names, wanted, seed, sample, images)
-        for class_id in classes:
+        unit = _UnitSampler(detector, own, others, seed, sample, images)
+        progress = Progress("sampling", done / len(parts))
+        for part, index in unit.searched(search) if are_unlisted else ():
+            yield progress
+            _, found = unit.look_at(part.pool, index)
+            names |= {one.class_id: one.class_name or str(one.class_id) for one in found}
+        for class_id in wanted_classes(wanted, names, are_unlisted=are_unlisted):
             count = 0
-            for part, index in unit.candidates(class_id, frames_to_search(options, per_unit)):
-                yield Progress("sampling", done / len(parts))
+            for part, index in unit.candidates(class_id, search):
+                yield progress
                 count += unit.take(part.pool, index, class_id, options.min_gap)
                 if count == per_unit:
                     break
-            else:
-                sample.short[names[class_id]] = sample.short.get(names[class_id], 0) + 1
+            name = names[class_id]
+            sample.n_full[name] = sample.n_full.get(name, 0) + (count == per_unit)
         for part in own:
             part.pool.frames.close()
     if sample.unreadable and not len(sample):
@@ -146,7 +158,6 @@ def sample_steps(
 class _UnitSampler:
     detector: "Detector"
     parts: Sequence[_Part]
-    names: Mapping[int, str]
     wanted: Filter
     seed: int
     sample: Sample
@@ -161,32 +172,30 @@ class _UnitSampler:
         name = zlib.crc32(pool.frames.name.encode(errors="replace"))
         return np.random.default_rng([self.seed, name, *more])
 
+    def searched(self, search: int) -> Iterator[tuple[_Part, int]]:
+        """The frames that the model may be run on. Classes share them, so each is detected once."""
+        parts = (part for part in self.parts if part.pool.table is None)
+        return islice(_in_turns((part, self._order(part)[:search]) for part in parts), search)
+
     def candidates(self, class_id: int, search: int) -> Iterator[tuple[_Part, int]]:
-        """Classes share the order in which frames are searched, so that each is detected once."""
+        """The frames to try for this class, in order."""
+        allowed = defaultdict(list)
+        for part, index in self.searched(search):
+            allowed[part.pool.source_id].append(index)
 
-        def in_turns(parts: Sequence[_Part]) -> Iterator[tuple[_Part, int]]:
-            turns = zip_longest(*(self._shuffled(part, class_id, search) for part in parts))
-            return filter(None, chain.from_iterable(turns))
+        def order_of(part: _Part) -> Iterable[int]:
+            if (table := part.pool.table) is None:
+                return allowed[part.pool.source_id]
+            order = self._order(part)
+            return order[np.isin(order, table.frames[self._passing(table, class_id)])]
 
-        without_table = [part for part in self.parts if part.pool.table is None]
-        searched = {
-            (part.pool.source_id, index) for part, index in islice(in_turns(without_table), search)
-        }
-        for part, index in in_turns(self.parts):
-            if part.pool.table is not None or (part.pool.source_id, index) in searched:
-                yield part, index
+        return _in_turns((part, order_of(part)) for part in self.parts)
 
-    def _shuffled(self, part: _Part, class_id: int, search: int) -> Iterator[tuple[_Part, int]]:
-        table, order = part.pool.table, self._rng(part.pool).permutation(part.numbers)
-        if table is None:
-            order = order[:search]
-        else:
-            order = order[np.isin(order, table.frames[self._passing(table, class_id)])]
-        return ((part, int(index)) for index in order)
+    def _order(self, part: _Part) -> NDArray[np.int64]:
+        return self._rng(part.pool).permutation(part.numbers)
 
     def _passing(self, table: DetectionTable, class_id: int) -> NDArray[np.bool_]:
-        is_of_class = table.rows["class_id"] == class_id
-        return np.asarray(passing(self.wanted, table, self.names) & is_of_class)
+        return np.asarray(passing(self.wanted, table) & (table.rows["class_id"] == class_id))
 
     def take(self, pool: Pool, index: int, class_id: int, min_gap: float) -> bool:
         """Add one of the frame's detections of this class to the sample, if it may give one."""
@@ -194,7 +203,7 @@ class _UnitSampler:
         is_image = pool.frames.kind == "images"
         if not is_image and any(abs(time - other) < min_gap - _ROUNDING for other in times):
             return False
-        pixels, found = self._look_at(pool, index)
+        pixels, found = self.look_at(pool, index)
         places = np.flatnonzero(self._passing(DetectionTable.of("", enumerate(found)), class_id))
         if not len(places):
             return False
@@ -208,7 +217,7 @@ class _UnitSampler:
         self.sample.targets[pool.source_id].append((index, chosen))
         return True
 
-    def _look_at(self, pool: Pool, index: int) -> tuple[str, list[Detection]]:
+    def look_at(self, pool: Pool, index: int) -> tuple[str, list[Detection]]:
         """The hash of the frame's pixels, and its detections. A damaged frame has none."""
         key = pool.source_id, index
         if key not in self.seen:
@@ -224,6 +233,11 @@ class _UnitSampler:
             found = self.detector.detect(frame) if table is None else table.on_frame(index)
             self.seen[key] = frame_sha1(frame), found
         return self.seen[key]
+
+
+def _in_turns(queues: Iterable[tuple[_Part, Iterable[int]]]) -> Iterator[tuple[_Part, int]]:
+    turns = zip_longest(*(zip(repeat(part), map(int, numbers)) for part, numbers in queues))
+    return filter(None, chain.from_iterable(turns))
 
 
 def _seconds(frames: Frames, index: int) -> float:

@@ -262,8 +262,9 @@ def _about_groups(found: Findings, column: str) -> Answer:
         return Answer(f"The groups of {column} could not be compared.", limit=f"The reason: {why}.")
     clear = [topic for topic, p in tested.items() if p < _SIGNIFICANT]
     numbers = [
-        f"For {topic.behavior_class} with the {topic.baseline} fill, {' minus '.join(topic.groups)} "
-        f"is {compared[topic].text()}; adjusted p {tested[topic]:.2g}."
+        f"For {topic.behavior_class} with the {topic.baseline} fill, "
+        f"{' minus '.join(topic.groups)} is "
+        f"{compared[topic].text()}; adjusted p {tested[topic]:.2g}."
         for topic in sorted(tested, key=tested.__getitem__)[:_NAMED_COMPARISONS]
     ]
     limit = "Compared is the fall on the animal minus that around it."

@@ -26,7 +26,9 @@ def control_steps(
     """Hide the whole box of a few of each class's targets with every fill."""
     by_class = defaultdict(list)
     for target in targets:
-        by_class[detector.info.class_name(target[2].class_id)].append(target)
+        one = target[2]
+        name = detector.info.class_names.get(one.class_id) or one.class_name or str(one.class_id)
+        by_class[name].append(target)
     rng = np.random.default_rng(settings.seed)
     chosen = [
         (name, own[place])

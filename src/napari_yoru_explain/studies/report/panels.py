@@ -87,7 +87,7 @@ def _in_a_sentence(title: str) -> str:
 
 
 def _short(name: str, width: int) -> str:
-    return "\n".join(textwrap.wrap(name, width, max_lines=2, placeholder="…"))
+    return "\n".join(textwrap.wrap(name, width, max_lines=3, placeholder="…"))
 
 
 def _draw_units(
@@ -148,7 +148,7 @@ def _draw_groups(found: Findings, name: str, column: str, part: Any) -> None:
         places = range(len(estimates))
         _draw_units(axes, places, columns, list(estimates.values()), colour)
         is_crowded = len(fills) * len(estimates) > 4
-        labels = [_short(value, 14 if is_crowded else 9) for value in estimates]
+        labels = [_short(value, 18 if is_crowded else 11) for value in estimates]
         slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
         axes.set_xticks(places, labels, **slanted)
         axes.set(xlim=(-0.5, len(estimates) - 0.5), title=fill)

@@ -94,9 +94,10 @@ class Plan:
         return self.options.per_unit or max(_LEAST_PER_UNIT, enough)
 
     @property
-    def classes(self) -> list[str]:
+    def _n_classes(self) -> int:
+        """Two is a guess for a model that lists none."""
         names = self.detector.info.class_names
-        return [names[class_id] for class_id in wanted_classes(self.wanted, names)]
+        return len(wanted_classes(self.wanted, names, are_unlisted=not names)) or 2
 
     @property
     def settings(self) -> Settings:
@@ -137,7 +138,7 @@ class Plan:
 
     def forecast(self) -> str:
         """How much work it is at most, and how long that takes at the speed of a first frame."""
-        options, n_classes = self.options, len(self.classes)
+        options, n_classes = self.options, self._n_classes
         n_fills = len(options.fills.split(",")) if options.fills else 2
         n_maps = n_fills * n_classes * sum(min(n, self.per_unit) for n in self._frames_by_unit)
         speed = Speed.measured(self.detector, _first_readable(self.sources))
@@ -177,8 +178,9 @@ class Plan:
         )
         sample = yield from part_of(sampling, "sampling", 0, 2)
         if not len(sample):
+            of_class = f" of {self.wanted.class_name}" if self.wanted.class_name else ""
             raise bad_data(
-                f"No detection of {' or '.join(self.classes)} was found, so there is nothing to "
+                f"No detection{of_class} was found, so there is nothing to "
                 "report on. Check the model and the flips, or search more frames (--search)."
             )
         targets = [(self.frames[name], *one) for name, own in sample.targets.items() for one in own]
@@ -198,7 +200,7 @@ class Plan:
             created=now(),
             options=options,
             wanted=self.wanted.model_dump(exclude_defaults=True),
-            classes=self.classes,
+            classes=list(sample.n_full),
             per_unit=self.per_unit,
             units=self.units,
             tables=self.tables,

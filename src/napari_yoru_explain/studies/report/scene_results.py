@@ -30,7 +30,9 @@ class SceneGap(NamedTuple):
         frames, units = self.over_frames, self.over_units
         method = "jackknife or Jeffreys over units, whichever is wider"
         if units.gap is None:
-            method = frames.reason or f"{TOO_FEW} among the animals and each kind of host"
+            method = f"{TOO_FEW} among the animals and each kind of host"
+        if frames.gap is None:
+            method = frames.reason or "not tested"
         gap = frames.gap if units.gap is None else units.gap
         return Estimate(gap, self.n_units, frames.n_animals, method, units.gap_low, units.gap_high)
 
