@@ -54,7 +54,7 @@ def test_the_orientations_table(folder, tmp_path, rows, ahead, behind):
         (["ev-0001,32,32,0,32,", "EV-0001,32,32,0,32,"], "lines 2 and 3: ev-0001 is named twice"),
         (["ev-0001,100,32,0,32,"], "line 2: the centre lies away from the box"),
         (["ev-0001,32,32,0,0,"], "length is '0'"),
-        (["ev-0009,32,32,0,32,"], "names none of the events"),
+        (["ev-0009,32,32,0,32,"], "no whole row for any event"),
     ],
 )
 def test_a_wrong_orientations_table_is_refused(folder, tmp_path, rows, words):

@@ -90,8 +90,8 @@ def read_orientations(
                     f"{box.text}. Was the table made for other events, or on unflipped frames?"
                 )
             found[name] = Orientation(event_id=name, directed=directed is not False, **cells)
-    if n_unknown and not found:
-        raise bad_data(f"{path} names none of the events, whose ids are like ev-0001.")
+    if not found:
+        raise bad_data(f"{path} has no whole row for any event. Their ids are like ev-0001.")
     left_out = {"with an empty cell": n_empty, "that name no event here": n_unknown}
     notes = [f"Rows of {path.name} {why} were left out: {n}." for why, n in left_out.items() if n]
     return Orientations(found, notes)

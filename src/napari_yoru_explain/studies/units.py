@@ -1,6 +1,7 @@
 """Which animal, pair or cage each frame shows. Statistics count these units, and not frames."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -15,7 +16,7 @@ from napari_yoru_explain.sources.frames import Frames
 from napari_yoru_explain.store.header import SourceRecord
 
 _COLUMNS = ("video", "unit_id")
-_NO_GROUP = ("", "na", "n/a", "#n/a", "nan")
+_MISSING = ("na", "n/a", "#n/a", "nan")
 
 
 class Member(BaseModel, frozen=True):
@@ -87,8 +88,13 @@ def _plain_id(source_id: str) -> str:
 
 def _parts(path: str) -> list[str]:
     """Windows' "Copy as path" adds the quotes."""
-    parts = re.split(r"[\\/]", path.strip().strip('"').casefold())
+    parts = re.split(r"[\\/]", _comparable(path.strip().strip('"')))
     return [part for part in parts if part not in ("", ".", "..")]
+
+
+def _comparable(text: str) -> str:
+    """Without letter case, and with one form of accents and of full-width digits."""
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def _shared_ending(first: Sequence[str], second: Sequence[str]) -> int:
@@ -196,8 +202,7 @@ def _read_table(
             rows[places[0]].append((fit, row))
 
     def member_of(row: int) -> Member:
-        own = {title: cells[row] for title, cells in groups.items()}
-        known = {title: cell for title, cell in own.items() if cell.lower() not in _NO_GROUP}
+        known = {title: cells[row] for title, cells in groups.items() if cells[row]}
         return Member(unit_id=units[row], groups=known)
 
     given, used, moved = {}, set(), []
@@ -228,10 +233,10 @@ def _read_table(
 
 
 def _one_spelling(texts: Iterable[str]) -> list[str]:
-    """Cells that differ only in letter case or spacing are one name, spelled as the first."""
-    spellings: dict[str, str] = {}
-    tidy = (" ".join(text.split()) for text in texts)
-    return [spellings.setdefault(text.casefold(), text) for text in tidy]
+    """Cells that differ only in case or spacing get the first one's spelling. NA is empty."""
+    spellings = dict.fromkeys(_MISSING, "")
+    tidy = (re.sub(r"[\s\x00-\x1f]+", " ", text).strip() for text in texts)
+    return [spellings.setdefault(_comparable(text), text) for text in tidy]
 
 
 def _assumptions(

@@ -263,7 +263,7 @@ def _about_groups(found: Findings, column: str) -> Answer:
     clear = [topic for topic, p in tested.items() if p < _SIGNIFICANT]
     numbers = [
         f"For {topic.behavior_class} with the {topic.baseline} fill, "
-        f"{' minus '.join(topic.groups)} is "
+        f"{_first_minus_second(topic)} is "
         f"{compared[topic].text()}; adjusted p {tested[topic]:.2g}."
         for topic in sorted(tested, key=tested.__getitem__)[:_NAMED_COMPARISONS]
     ]
@@ -276,6 +276,12 @@ def _about_groups(found: Findings, column: str) -> Answer:
         return Answer(sentence, numbers, f"{limit} The groups may differ in other ways too.")
     sentence = f"The animal's effect was not shown to differ by {column}."
     return Answer(sentence, numbers, f"{limit} This does not show that the groups are alike.")
+
+
+def _first_minus_second(topic: Topic) -> str:
+    """A group that is a mere number gets its column's name, as in day 1."""
+    names = (f"{topic.column} {one}" if one[0].isdigit() else one for one in topic.groups)
+    return " minus ".join(names)
 
 
 def _about_sample(found: Findings) -> Answer:

@@ -8,7 +8,6 @@ from pathlib import Path
 from napari_yoru_explain.core.errors import ExplainError, bad_setting
 from napari_yoru_explain.core.settings import SourceOptions
 from napari_yoru_explain.detectors.base import Detector
-from napari_yoru_explain.export.wording import counted
 from napari_yoru_explain.runs.agreement import Agreement, agreement
 from napari_yoru_explain.sources.frames import Frames
 from napari_yoru_explain.sources.image_sets import project_images
@@ -46,8 +45,8 @@ def open_sources(sources: AnySources, reading: SourceOptions) -> tuple[list[Fram
         videos, project = videos_in(path), Project.at(path)
         if videos and project and project_images(project):
             notes.append(
-                f"Of the project {path.absolute().name}, the labelled images were used, on which "
-                f"the model may have been trained, and not its {counted(len(videos), 'video')}."
+                f"The labelled images of {path.absolute().name} were used, on which the model may "
+                "have been trained. To use the project's videos, give their folder."
             )
             videos = []
         for one in videos or [path]:

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from string import ascii_lowercase
+from string import ascii_lowercase, ascii_uppercase
 from typing import Any, NamedTuple
 
 import matplotlib as mpl
@@ -18,12 +18,12 @@ from napari_yoru_explain.export.figures import DRAWING, as_written, colour_bar, 
 from napari_yoru_explain.export.wording import counted
 from napari_yoru_explain.store.event import largest_size, map_names, scale_end
 from napari_yoru_explain.studies.plots import show_mean
-from napari_yoru_explain.studies.report.analysis import Topic, observed
+from napari_yoru_explain.studies.report.analysis import Topic, group_values, observed
 from napari_yoru_explain.studies.report.findings import Findings
 from napari_yoru_explain.studies.report.scene_results import SceneResults
 from napari_yoru_explain.studies.scene.rows import TESTS
 from napari_yoru_explain.studies.scene.statistics import LEAST_GAP
-from napari_yoru_explain.studies.statistics import Estimate, unit_means
+from napari_yoru_explain.studies.statistics import FEWEST_UNITS, Estimate, unit_means
 
 WIDTH = 180 / 25.4
 """In inches: two columns of a journal."""
@@ -31,6 +31,7 @@ _ROW_HEIGHT, _MOST_PANELS = 1.9, 10
 # From Okabe and Ito's colours, which stay apart under every common colour blindness.
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")
 _GREY = "#8a8a8a"
+_LETTERS_ACROSS = 44  # a panel's width; longer names of groups go into a key
 _ESTIMATE = "Black: the mean over units, and its 95% interval where there is one."
 
 
@@ -43,6 +44,7 @@ class Panel(NamedTuple):
 
 def panels(found: Findings) -> list[Panel]:
     made = []
+    grey = ", and a small grey one a detection" if found.n_units < FEWEST_UNITS else ""
     for name in filter(found.means.__contains__, found.classes):
         means = found.means[name]
         first = next(iter(means.values()))
@@ -50,13 +52,13 @@ def panels(found: Findings) -> list[Panel]:
             Panel(
                 f"{name}: animal and surroundings",
                 f"Mean {_in_a_sentence(found.delta_title)} of a patch on the animal and around it. "
-                f"A point is a unit. {_ESTIMATE}",
+                f"A coloured point is a unit{grey}. {_ESTIMATE}",
                 partial(_draw_effects, found, name),
             ),
             Panel(
                 f"{name}: mean map",
                 f"The mean over units of {counted(first.n_maps, 'map')} for each fill, over the "
-                f"mean picture. Red: hiding it lowers the score. White: not measured. "
+                f"mean picture. Red: hiding it lowers the score. Blank: not measured. "
                 f"{first.direction_text}",
                 partial(_draw_means, found, name),
             ),
@@ -64,8 +66,8 @@ def panels(found: Findings) -> list[Panel]:
     if found.scene and any(gap.over_frames.gap is not None for gap in found.scene.gaps):
         caption = (
             "How much more often a pasted animal kept its class in scenes of that class than in "
-            "scenes of another. Thick: 95% interval over units. Thin: over the tested frames. A "
-            f"gap under {LEAST_GAP:g} (dotted) is not called a dependence."
+            "scenes of another, with 95% intervals. A diamond is a dependence: its interval is "
+            f"above 0, and its gap at least {LEAST_GAP:g} (dotted)."
         )
         made.append(Panel("Scene test", caption, partial(_draw_scene, found.scene)))
     compared = (topic for topic in found.summary if topic.analysis == "group_vs_group")
@@ -99,12 +101,12 @@ def _draw_units(
 ) -> None:
     """At each place a point for each unit, joined to the same unit's others, and the estimate."""
     units = list(dict.fromkeys(unit for column in columns for unit in column))
-    shifts = np.linspace(-0.12, 0.12, len(units) + 2)[1:-1] - 0.08
+    shifts = np.random.default_rng(0).permutation(np.linspace(-0.22, 0.06, len(units) + 2)[1:-1])
     values = np.array([[column.get(unit, np.nan) for unit in units] for column in columns])
     if units:
-        xs = np.add.outer(places, shifts)
-        axes.plot(xs, values, color=colour, lw=0.4, alpha=0.5)
-        axes.plot(xs.ravel(), values.ravel(), "o", color=colour, ms=3.2, mec="white", mew=0.3)
+        xs, size = np.add.outer(places, shifts), 3.2 if len(units) < 20 else 2
+        axes.plot(xs, values, color=colour, lw=0.4, alpha=min(0.5, 6 / len(units)))
+        axes.plot(xs.ravel(), values.ravel(), "o", color=colour, ms=size, mew=0, alpha=0.85)
     for place, found in zip(places, estimates, strict=True):
         if found is not None and found.estimate is not None:
             axes.plot(place + 0.2, found.estimate, "_", color="black", ms=7, mew=1.3)
@@ -126,6 +128,10 @@ def _draw_effects(found: Findings, name: str, part: Any) -> None:
     for axes, fill, colour in zip(row, fills, _COLOURS, strict=False):
         columns = [unit_means(observed(found.maps_of(name, fill), one)) for one in measures]
         estimates = [found.summary.get(Topic("mean", name, fill, one)) for one in measures]
+        if found.n_units < FEWEST_UNITS:
+            for place, measure in enumerate(measures):
+                values = np.array([row[measure] for row in found.maps_of(name, fill)], float)
+                axes.plot(np.full(len(values), place - 0.3), values, ".", color=_GREY, ms=2)
         _draw_units(axes, (0, 1), columns, estimates, colour)
         axes.set_xticks((0, 1), ("animal", "around"), rotation=45 if len(fills) > 3 else 0)
         n_units = counted(len(columns[0] | columns[1]), "unit")
@@ -136,6 +142,11 @@ def _draw_effects(found: Findings, name: str, part: Any) -> None:
 def _draw_groups(found: Findings, name: str, column: str, part: Any) -> None:
     fills = found.record.fills
     row = _axes_by_fill(part, fills, "Δ, animal − around")
+    labels = {value: value for value in group_values(found.rows, column)}
+    if len(fills) * len(labels) * (max(map(len, labels)) + 1) > _LETTERS_ACROSS:
+        labels = dict(zip(labels, ascii_uppercase, strict=False))
+        key = ",  ".join(f"{letter}:\N{NO-BREAK SPACE}{value}" for value, letter in labels.items())
+        part.supxlabel(textwrap.fill(key, 70, max_lines=5, break_on_hyphens=False), fontsize=6)
     for axes, fill, colour in zip(row, fills, _COLOURS, strict=False):
         estimates = {
             topic.groups[0]: one
@@ -147,10 +158,7 @@ def _draw_groups(found: Findings, name: str, column: str, part: Any) -> None:
         columns = [unit_means(observed(own, "difference")) for own in members]
         places = range(len(estimates))
         _draw_units(axes, places, columns, list(estimates.values()), colour)
-        is_crowded = len(fills) * len(estimates) > 4
-        labels = [_short(value, 18 if is_crowded else 11) for value in estimates]
-        slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
-        axes.set_xticks(places, labels, **slanted)
+        axes.set_xticks(places, [labels[value] for value in estimates])
         axes.set(xlim=(-0.5, len(estimates) - 0.5), title=fill)
 
 
