@@ -1,5 +1,6 @@
 """The two kinds of YOLO head, with the proofs of how far a cell's boxes can reach."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -10,6 +11,8 @@ from napari_yoru_explain.core.boxes import Floats
 from napari_yoru_explain.core.vocabulary import ScoreType
 from napari_yoru_explain.detectors.grid import Head
 from napari_yoru_explain.detectors.letterbox import corners_from_centres
+
+_SAFETY = 1.02  # for a maximum that is taken on a grid, and a resizing that is not quite square
 
 
 def objectness_scores(values: Tensor, score_type: ScoreType) -> Tensor:
@@ -100,7 +103,7 @@ class PointHead(Head):
 
 
 class RotatedHead(PointHead):
-    """An anchor-free head with an angle. Its NMS compares Gaussians, so no cell is ruled out."""
+    """An anchor-free head with an angle. A cell's centre lies inside its rotated box."""
 
     def __init__(
         self, strides: Sequence[int], bins: int, angle: Callable[[Tensor], Tensor]
@@ -117,4 +120,30 @@ class RotatedHead(PointHead):
         return torch.cat([torch.cat([centres, before + after], 1) * self.strides[level], angle], 1)
 
     def reach(self, level: int, boxes: Floats, iou: float) -> Floats:
-        return unbounded(len(boxes))
+        """Rotated outlines are compared as NMS does, by their Gaussians. An upright box stands
+        for any outline inside it, and is compared as re-detection does, by the polygons."""
+        if self.bins == 1:
+            return unbounded(len(boxes))
+        if boxes.shape[1] == 5:
+            centres, (width, height, angle) = boxes[:, :2], boxes[:, 2:].T
+            cos, sin = np.cos(angle), np.sin(angle)
+            sides = np.hypot([width * cos, width * sin], [height * sin, height * cos]).T
+            apart = sides / math.sqrt(12) * _deviations_apart(iou)
+        else:
+            # Along an axis, a rectangle's area is at most as bunched as a triangle's. So to have
+            # the share t of its area over the box, it must have 1 − √(1 − t) of its length there.
+            centres, share = (boxes[:, :2] + boxes[:, 2:]) / 2, 1 - math.sqrt(1 - iou)
+            apart = (boxes[:, 2:] - boxes[:, :2]) * (1 / share - 0.5)
+        apart = apart * _SAFETY
+        return np.asarray(np.hstack([centres - apart, centres + apart]) / self.strides[level] - 0.5)
+
+
+def _deviations_apart(overlap: float) -> float:
+    """How far from a box's centre, in its standard deviations along an axis, a rival can reach."""
+    # The overlap is 1 − √(1 − exp(−B)), for the Bhattacharyya distance B. Along one axis B is no
+    # greater, and is d²/(4(1 + s²)) + ln((1 + s²)/2s)/2 for a rival of deviation s at a distance d.
+    # No point of a rectangle lies more than √6 deviations from its centre.
+    limit = -math.log1p(-((1 - overlap) ** 2))
+    s = np.linspace(1, 2 * math.exp(2 * limit), 500)
+    left = limit - np.log((1 + s**2) / (2 * s)) / 2
+    return float(np.max((2 * np.sqrt((1 + s**2) * abs(left)) + math.sqrt(6) * s)[left >= 0]))

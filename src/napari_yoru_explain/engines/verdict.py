@@ -76,6 +76,10 @@ def _entries(
     chosen = ~dropped
     if target.fixed:
         chosen &= contenders.class_id == target.detection.class_id
+        if contenders.in_frame.shape[1] == 4:  # on a crowded frame, few come near the target
+            near = _grown(target.detection).box
+            low, high = contenders.in_frame[:, :2], contenders.in_frame[:, 2:]
+            chosen &= ((low <= near[2:]) & (high >= near[:2])).all(1)
         chosen |= contenders.row == target.detection.candidate
     left = contenders.take(chosen)
     columns = (

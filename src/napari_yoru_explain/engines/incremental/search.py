@@ -27,6 +27,8 @@ from napari_yoru_explain.engines.incremental.planning import Needs
 from napari_yoru_explain.engines.masks import MaskProof
 from napari_yoru_explain.engines.windows import Windows
 
+_LEAST_IOU = 1e-3  # with less, a rival could come from anywhere
+
 Scope = Sequence[Windows]
 """The cells that are computed on each level."""
 
@@ -56,11 +58,15 @@ class Search:
         width, height = self.box.size
         shift = np.array([width, height, width, height]) * margin
         boxes = np.add(self.box, [shift * (-1, -1, -1, -1), shift, shift * (-1, -1, 1, 1)])
+        if (obb := self.target.detection.obb) is not None:
+            sides = np.multiply(obb[2:4], self.letterbox.gain) + 2 * margin * max(width, height)
+            centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+            boxes = np.hstack([centres, np.tile([*sides, obb.angle], (3, 1))])
         scopes = [self.own_cell, self._rivals(boxes, np.full(3, self.target.detection.class_id))]
         if self.target.is_reported:  # re-detection must see every box that could match
             box = np.array([self.box])
             slack = 4 * iou_slack(box, np.zeros(1, int)).max() / self.target.iou_threshold
-            scopes.append(self._reach(box, self.target.iou_threshold - slack, clipped=True))
+            scopes.append(self._reach(box, self.target.iou_threshold - slack, clipped=obb is None))
         return [
             reduce(w.hull, np.concatenate(level)[:, None]) for level in zip(*scopes, strict=True)
         ]
@@ -75,7 +81,7 @@ class Search:
         return self._reach(outlines, rule.iou - slack, clipped=rule.clipped)
 
     def _reach(self, boxes: Floats, iou: float, *, clipped: bool) -> Scope:
-        if iou <= 0:
+        if iou <= _LEAST_IOU:
             return self.everything
         scope = []
         for level, bounds in enumerate(self.everything):
