@@ -48,7 +48,7 @@ class RtDetr(UltralyticsModel):
     @property
     def trunk(self) -> Trunk:
         return Trunk(
-            partial(network_input, rgb=True), self._backbone, self._transformer, self.letterbox, 0.4
+            partial(network_input, rgb=True), self._backbone, self._transformer, self.letterbox, 0.3
         )
 
     def _backbone(self, images: Tensor) -> list[Tensor]:
