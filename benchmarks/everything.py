@@ -131,11 +131,11 @@ def by_widget(source, model, run):
     from tests.support.viewer import PLUGIN, User
 
     user = User(napari.Viewer())
-    user.widget.explainer.folder = run.parent / "viewer"
+    user.state.chosen_runs_folder = run.parent / "viewer"
     user.widget.inputs.use_model(model)
     user.set(**SETTINGS)
     find, check, panel = map(user.widget.panel, ("Find", "Check", "Explain"))
-    check.check_options.fill(CheckOptions(**CHECK))
+    check.check_options.draft.fill(CheckOptions(**CHECK))
     user.wait()
 
     def detect():

@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 import napari_yoru_explain as api
-from scripts import api_reference
 from napari_yoru_explain.sample.video import SHAPE
+from scripts import api_reference
 from tests.support.command import succeed
 from tests.support.projects import make_project
 

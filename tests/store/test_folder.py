@@ -13,11 +13,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from napari_yoru_explain import Detection, ExplainError, Run, load_detector, load_settings, open_run
+from napari_yoru_explain import (
+    Detection,
+    ExplainError,
+    Run,
+    Settings,
+    load_detector,
+    load_settings,
+    open_run,
+)
 from napari_yoru_explain.core.boxes import Box
-from napari_yoru_explain.store.locating import RunSource, Whereabouts
-from napari_yoru_explain import ExplainError, Settings, load_settings
 from napari_yoru_explain.store.config import save_settings
+from napari_yoru_explain.store.locating import RunSource, Whereabouts
 from tests.support.command import call, succeed
 from tests.support.runs import add_again, image_folder, rewrite, toy_run
 from tests.support.toys import LEFT, Toy, light, two_squares

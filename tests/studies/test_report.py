@@ -215,3 +215,16 @@ class TestAnswers:
         options = {"per_unit": 1, "scene_animals": 18}
         text = quick_report(detector, PROJECT, tmp_path / "r", **options).page.read_text("utf-8")
         assert "may be counting" in re.search(r'id="answers">(.*?)</p>', text, re.DOTALL)[1]
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_labelled_frames_get_a_scorecard(tmp_path):
+    (folder,) = cages(tmp_path, (250,))
+    first, second = sorted(folder.glob("*.png"))
+    first.with_suffix(".txt").write_text("0 0.5 0.5 0.2 0.2\n")
+    second.with_suffix(".txt").write_text("0 0.5 0.5 0.2 0.2\n0 0.1 0.1 0.1 0.1\n")
+    (folder / "classes.txt").write_text(reads_the_animal().info.class_name(0))
+    made = quick_report(reads_the_animal(), folder, tmp_path / "report")
+    assert "finds 2 of 3 labels, and 2 of its 2 detections are right" in made.text
+    assert "may have been trained on" in made.text
+    assert "Scorecard on the labels of cage1" in made.page.read_text("utf-8")
