@@ -107,7 +107,8 @@ def _effect_lines(event: Event, kind: DeltaKind) -> dict[str, str]:
             return number(delta)
         if sign * delta <= 0:
             return "none"
-        return f"{abs(delta):.4g}, to {row.reference_score - delta:.4g}"
+        left = row.reference_score - delta
+        return f"{abs(delta):.4g}, to {'under 0.0001' if 0 < left < 1e-4 else format(left, '.4g')}"
 
     lines = {"Largest drop": change(largest, 1)}
     if event.n_lost:  # those patches did more than any that has a Δ

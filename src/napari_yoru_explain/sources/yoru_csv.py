@@ -25,7 +25,10 @@ def is_detection_file(path: Path) -> bool:
 def read_detections(
     path: str | os.PathLike[str], frames: Frames | None = None, encoding: str = "utf-8"
 ) -> DetectionTable:
-    """`frames` is needed for an image analysis, whose rows name files."""
+    """Read one of YORU's result files.
+
+    `frames` is needed for an image analysis, whose rows name files.
+    """
     path = Path(path)
     sheet = Sheet(path, _REQUIRED, encoding)
     if "frame_id" in sheet:

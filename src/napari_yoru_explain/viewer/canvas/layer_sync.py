@@ -23,7 +23,7 @@ from napari_yoru_explain.viewer.state.scene import Scene
 from napari_yoru_explain.viewer.workarounds import release_vertex_arrays
 
 _BOXES = ("labels", "detections")
-_BAR_SIZE = (12, 90)
+_BAR_SIZE = (12, 160)
 
 
 def part_of(layer: Any) -> Part | None:

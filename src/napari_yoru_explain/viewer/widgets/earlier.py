@@ -24,7 +24,8 @@ class EarlierPanel(Panel):
         self.choice.setPlaceholderText("Open an earlier run")
         self.name = self.button("Name…", "Give this run a name of your own.", self._ask_for_name)
         self.page = self.button("Page", "Open the report in your browser.", self._show_page)
-        self.lay_out(row(QLabel("Run"), self.choice, self.page, self.name), margin=0)
+        title = QLabel("Run", minimumWidth=self.fontMetrics().horizontalAdvance("Source  "))
+        self.lay_out(row(title, self.choice, self.page, self.name), margin=0)
         self._listed: list[Earlier] = []
         self._shown: Path | None = None
         self.choice.activated.connect(

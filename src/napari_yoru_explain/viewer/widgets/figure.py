@@ -18,6 +18,7 @@ from napari_yoru_explain.viewer.workarounds import below_the_canvas_only
 DOCK_NAME = "YORU Explain plot"
 _SHARE_OF_HEIGHT = 0.42
 _DPI_RANGE = (30, 130)
+_LARGER_TEXT = 1.15  # than in proportion, which is as much as a caption's lines have room for
 _SAVED_DPI = 150
 _TOOLS = ("Home", "Pan", "Zoom", "Save")
 
@@ -34,7 +35,7 @@ class _Canvas(FigureCanvasQTAgg):
             event.size().width() / self._inches[0], event.size().height() / self._inches[1]
         )
         least, most = _DPI_RANGE
-        self.figure.dpi = min(max(fitting, least), most) * self.device_pixel_ratio
+        self.figure.dpi = min(max(_LARGER_TEXT * fitting, least), most) * self.device_pixel_ratio
         super().resizeEvent(event)  # type: ignore[no-untyped-call]
 
     def sizeHint(self) -> QSize:
@@ -77,6 +78,7 @@ def show_plot(viewer: Any, closing: ExitStack, figure: Figure) -> None:
         closing.callback(_remove, viewer.window)
         height = round(_SHARE_OF_HEIGHT * window.height())
         window.resizeDocks([dock], [height], Qt.Orientation.Vertical)
+        viewer.scene.camera.zoom *= 1 - _SHARE_OF_HEIGHT  # what was in view stays in view
     view.show_figure(figure)
     view.parent().show()
 
