@@ -192,8 +192,8 @@ class Settings(Options):
     engine: Literal["auto", "exact"] = setting(
         "auto",
         "Engine",
-        "auto recomputes only what a patch can change, within 1e-5 and audited. exact runs the "
-        "whole network for every patch.",
+        "auto is audited: on a CPU it recomputes only what a patch can change, within 1e-5, and on "
+        "an NVIDIA card it replays the pass. exact calls the detector for every patch.",
     )
     skip_nms: bool = setting(
         False,
