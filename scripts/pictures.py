@@ -3,6 +3,8 @@
 It needs a screen of at least 1366×768, such as `xvfb-run -s "-screen 0 1366x768x24"` gives.
 """
 
+import base64
+import io
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -12,8 +14,10 @@ import numpy as np
 from PIL import Image, ImageQt
 
 from napari_yoru_explain import load_detector, scene_test
+from napari_yoru_explain.cli.report import demo_report
 from napari_yoru_explain.sample.drawing import CLASS_NAMES, PAIR, SOLO
 from napari_yoru_explain.sample.video import MODEL, PAIRED_FRAME, scenes
+from tests.support.browser import browser
 from tests.support.viewer import PLUGIN, User, pause
 
 PICTURES = Path(__file__).resolve().parents[1] / "docs" / "pictures"
@@ -42,6 +46,20 @@ def scene_sheet(folder):
 
     scene_test(load_detector(detect), frames, out=folder)
     keep("scene", Image.open(folder / "scene.png"))
+
+
+def report_page(folder):
+    """The first screen of the demo's report. It needs chromium."""
+    demo_report(folder / "report", show=False)
+    keep("report", top_of(folder / "report" / "report.html", folder / "profile"))
+
+
+def top_of(page, profile):
+    with browser(profile) as tab:
+        tab.open(page, width=1000)
+        clip = {"x": 0, "y": 0, "width": 1000, "height": 1640, "scale": 1}
+        shot = tab.call("Page.captureScreenshot", clip=clip, captureBeyondViewport=True)
+    return Image.open(io.BytesIO(base64.b64decode(shot["data"])))
 
 
 def main(runs):
@@ -102,3 +120,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         main(Path(name) / "runs")
         scene_sheet(Path(name) / "scene")
+        report_page(Path(name))
