@@ -13,10 +13,12 @@ import napari
 import numpy as np
 from PIL import Image, ImageQt
 
-from napari_yoru_explain import load_detector, scene_test
+from benchmarks.label_next import write_drawn
+from napari_yoru_explain import assess_models, load_detector, scene_test
 from napari_yoru_explain.cli.report import demo_report
 from napari_yoru_explain.sample.drawing import CLASS_NAMES, PAIR, SOLO
 from napari_yoru_explain.sample.video import MODEL, PAIRED_FRAME, scenes
+from napari_yoru_explain.studies.improving.plots import scorecard_figure
 from tests.support.browser import browser
 from tests.support.viewer import PLUGIN, User, pause
 
@@ -60,6 +62,14 @@ def top_of(page, profile):
         clip = {"x": 0, "y": 0, "width": 1000, "height": 1640, "scale": 1}
         shot = tab.call("Page.captureScreenshot", clip=clip, captureBeyondViewport=True)
     return Image.open(io.BytesIO(base64.b64decode(shot["data"])))
+
+
+def scorecard(folder):
+    """The sample's model on flies that cross, which it has never seen."""
+    _, labelled = write_drawn(folder, seed=0)
+    found = assess_models([load_detector(MODEL)], labelled)
+    scorecard_figure(found.scorecard, found.text).savefig(folder / "scorecard.png", dpi=130)
+    keep("scorecard", Image.open(folder / "scorecard.png"))
 
 
 def main(runs):
@@ -121,3 +131,4 @@ if __name__ == "__main__":
         main(Path(name) / "runs")
         scene_sheet(Path(name) / "scene")
         report_page(Path(name))
+        scorecard(Path(name))

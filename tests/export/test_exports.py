@@ -1,6 +1,7 @@
 import shutil
 from dataclasses import replace
 
+import av
 import numpy as np
 import pytest
 import tifffile
@@ -157,6 +158,13 @@ def test_the_reported_delta_is_the_default_and_every_picture_says_which(handed_o
     red, y_and_x = own[..., 2], np.mgrid[2:14, 50:62].sum(0)
     on_hatch_line = y_and_x % 6 == 0
     assert red[on_hatch_line].max() < red[~on_hatch_line].min()
+
+
+def test_a_video_can_be_slowed_down(handed_over, tmp_path):
+    for name, speed in (("usual", 1), ("slow", 0.25)):
+        succeed("export", handed_over, "--out", tmp_path / f"{name}.mp4", "--speed", speed)
+        with av.open(tmp_path / f"{name}.mp4") as video:  # images play at 5 frames a second
+            assert video.streams.video[0].average_rate == 5 * speed
 
 
 def test_a_run_without_the_reported_delta_is_labelled_so(tmp_path):

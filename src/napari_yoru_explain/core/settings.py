@@ -81,6 +81,10 @@ def setting(default: Any, title: str, description: str, **limits: Any) -> Any:
     return Field(default, title=title, description=description, **limits)
 
 
+SPEED_HELP = "Playback speed of an overlay video: 0.25 is four times slower than the recording."
+SLOWEST, FASTEST = 0.01, 100
+
+
 class Options(BaseModel):
     """Frozen values that report a bad one in a single sentence."""
 
@@ -438,6 +442,26 @@ class ReportOptions(SampleOptions):
     scene_animals: int = setting(
         30, "Animals to move", "Detections that the scene test moves. 0 skips it.", ge=0, le=1000
     )
+
+
+class LabelNextOptions(Options):
+    """How frames are chosen for labelling."""
+
+    count: int = setting(30, "Frames", "How many frames to choose.", ge=1, le=10_000)
+    search: int = setting(
+        2000,
+        "Frames to search",
+        "The most frames that the model looks at. Of longer videos, it takes short stretches at "
+        "even distances.",
+        ge=1,
+        le=1_000_000,
+    )
+
+
+class CounterExampleOptions(Options):
+    """How counter-examples are made."""
+
+    count: int = setting(200, "Pictures", "How many counter-examples to write.", ge=1, le=100_000)
 
 
 def class_number(wanted: str | None, names: Mapping[int, str]) -> int | None:

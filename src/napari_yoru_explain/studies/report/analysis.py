@@ -25,8 +25,8 @@ from napari_yoru_explain.studies.units import Units
 MOST_GROUPS = 8
 """A column with more values than this, such as a note or a weight, is not compared."""
 _MEASURES = [field.name for field in fields(Measures)]
-_LOST = ("animal_lost", "surroundings_lost")
-_SHARES = ("score", "outside_share", *_LOST)
+LOST = ("animal_lost", "surroundings_lost")
+_SHARES = ("score", "outside_share", *LOST)
 Key = TypeVar("Key", bound=Hashable)
 
 
@@ -144,12 +144,12 @@ def summarise(events: Sequence[EventRow], columns: Sequence[str]) -> Summary:
 
 
 def _of_fill(name: str, fill: str, rows: Sequence[EventRow]) -> Iterator[tuple[Topic, Estimate]]:
-    has_lost = any(row[measure] for row in rows for measure in _LOST)
+    has_lost = any(row[measure] for row in rows for measure in LOST)
     for measure in _MEASURES:
         if measure == "difference":
             topic = Topic("animal_vs_surroundings", name, fill, measure)
             yield topic, paired(observed(rows, measure))
-        elif has_lost or measure not in _LOST:
+        elif has_lost or measure not in LOST:
             found = over_units(observed(rows, measure))
             if measure in _SHARES and found.low is not None and found.high is not None:
                 found = found._replace(low=max(found.low, 0.0), high=min(found.high, 1.0))

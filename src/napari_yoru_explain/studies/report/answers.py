@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from napari_yoru_explain.export.wording import counted, listed
+from napari_yoru_explain.studies.improving.scorecard import SPLIT_WORDS
 from napari_yoru_explain.studies.report.analysis import (
     MOST_GROUPS,
     Topic,
@@ -13,6 +14,7 @@ from napari_yoru_explain.studies.report.analysis import (
 )
 from napari_yoru_explain.studies.report.findings import Findings
 from napari_yoru_explain.studies.report.scene_results import SceneGap
+from napari_yoru_explain.studies.report.scorecards import SavedScorecard
 from napari_yoru_explain.studies.scene.result import CAUSES
 from napari_yoru_explain.studies.scene.rows import ALL, TESTS
 from napari_yoru_explain.studies.statistics import FEWEST_UNITS, Estimate
@@ -23,6 +25,13 @@ _MANY_FAILED = 0.2  # of all maps
 _NOTHING = 5e-4  # a smaller difference is written as 0.000
 _SIGNIFICANT = 0.05
 _NAMED_COMPARISONS = 4
+_CHANGES = {
+    (False, True): "the score is lower",
+    (False, False): "the score is higher",
+    (True, True): "the detection is lost more often",
+    (True, False): "the detection is lost less often",
+}
+"""By whether lost patches decide, and whether the animal matters more than its surroundings."""
 
 
 class Answer(NamedTuple):
@@ -43,6 +52,7 @@ def answers(found: Findings) -> list[Answer]:
     rest = [
         *(_about_class(found, name) for name in found.classes),
         *(one for one in scene if not one.is_warning),
+        *map(_about_labels, found.scorecards),
         _about_fills(found),
         *(_about_groups(found, column) for column in _compared_columns(found)),
         _about_sample(found),
@@ -56,6 +66,8 @@ class _Effect(NamedTuple):
     text: str
     deciding: Estimate
     """The comparison of animal and surroundings that a verdict rests on."""
+    is_by_loss: bool
+    """Whether that compares how often the detection was lost, and not its score."""
     is_often_outside: bool
 
 
@@ -77,7 +89,8 @@ def _effect(found: Findings, name: str, fill: str) -> _Effect | None:
     if lost is not None:
         parts.append(
             f"the detection was lost, and has no score, for {mean('animal_lost'):.0%} of the "
-            f"patches on the animal and {mean('surroundings_lost'):.0%} of those around it"
+            f"patches on the animal and {mean('surroundings_lost'):.0%} of those around it, a "
+            f"difference of {lost.text('z.0%')}"
         )
         # Losing the detection is the larger effect, so the remaining scores cannot overrule it.
         if gap is None or lost.sign or _direction(lost) == -_direction(gap):
@@ -88,7 +101,7 @@ def _effect(found: Findings, name: str, fill: str) -> _Effect | None:
     if outside := sum(bool(row.mostly_outside) for row in maps):
         parts.append(f"most of the effect lay outside the box in {outside} of {len(maps)} maps")
     text = f"With the {fill} fill, {'; '.join(parts)}."
-    return _Effect(text, deciding, outside >= _MANY_OUTSIDE * len(maps))
+    return _Effect(text, deciding, deciding is lost, outside >= _MANY_OUTSIDE * len(maps))
 
 
 def _direction(found: Estimate) -> int:
@@ -112,9 +125,9 @@ def _about_class(found: Findings, name: str) -> Answer:
         start, signs = f"For {name},", {gap.sign for gap in gaps}
     sentence = f"{start} it is unclear whether the animal matters more than what is near it."
     if signs in ({1}, {-1}):
-        more = "lower" if signs == {1} else "higher"
+        changes = dict.fromkeys(_CHANGES[one.is_by_loss, signs == {1}] for one in effects)
         sentence = (
-            f"{start} the score is {more} with part of the animal hidden than with part of its "
+            f"{start} {' or '.join(changes)} with part of the animal hidden than with part of its "
             "surroundings hidden."
         )
     if is_outside := any(effect.is_often_outside for effect in effects):
@@ -207,6 +220,16 @@ def _no_dependence(gaps: Sequence[SceneGap]) -> Answer:
             "remains possible, and the test sees only what differs between these scenes."
         )
     return Answer(" ".join(sentences), numbers, " ".join(limits))
+
+
+def _about_labels(card: SavedScorecard) -> Answer:
+    whole = card.most_telling
+    sentence = (
+        f"On {counted(whole.n_frames, f'{SPLIT_WORDS[whole.split]} frame')} of {card.source}, the "
+        f"model finds {whole.n_right} of {counted(whole.n_labels, 'label')}, and {whole.n_right} "
+        f"of its {counted(whole.n_detections, 'detection')} are right."
+    )
+    return Answer(sentence, card.lines, card.limit)
 
 
 def _about_fills(found: Findings) -> Answer:

@@ -28,8 +28,9 @@ def _model(found: Findings) -> str:
     header = found.header
     model, check = header.model, header.manifest.identity_check
     known = [header.manifest.adapter.family, model.sha256 and f"SHA-256 {model.sha256}"]
+    name = f" {header.model_name}" if model.weights else ""
     text = (
-        f"The detector {header.model_name} ({', '.join(filter(None, known))}) was examined with "
+        f"The detector{name} ({', '.join(filter(None, known))}) was examined with "
         f"{PROGRAM} {header.manifest.software[PROGRAM]}, at a confidence threshold of "
         f"{model.conf_thresh:g} and an NMS IoU of {model.iou_thresh:g}"
         + (", with R,G,B input." if model.rgb_input else ".")
@@ -37,8 +38,8 @@ def _model(found: Findings) -> str:
     if check.status == "passed":
         against = getattr(check, "against", None) or "a second implementation"
         text += f" On one frame, its detections were checked against those of {against}."
-    for name, way in (("v_flip", "vertically"), ("h_flip", "horizontally")):
-        if count := sum(getattr(one, name) for one in header.manifest.inputs):
+    for flip, way in (("v_flip", "vertically"), ("h_flip", "horizontally")):
+        if count := sum(getattr(one, flip) for one in header.manifest.inputs):
             text += f" The frames of {counted(count, 'source')} were flipped {way}."
     return text
 
@@ -126,6 +127,8 @@ def _statistics(found: Findings) -> str:
         "those that did not touch it (surroundings), and these values were averaged within each "
         "unit."
     )
+    if found.patch_counts[0]:
+        text += " The share of patches without a score was treated in the same way."
     own = {topic: one for topic, one in found.summary.items() if topic.analysis != "scene"}
     with_interval = {topic: one for topic, one in own.items() if one.low is not None}
     if not with_interval:
@@ -196,7 +199,8 @@ def _software(found: Findings) -> str:
         f"{name} {one}" for name, one in (versions | {"scipy": version("scipy")}).items() if one
     ]
     device = manifest.hardware.get("gpu") or manifest.model.device
-    text = f"Software: {', '.join(named)}; device {device}, {manifest.model.precision}."
+    used = "" if device == "unknown" else f"; device {device}, {manifest.model.precision}"
+    text = f"Software: {', '.join(named)}{used}."
     if any(getattr(header.manifest, "resumed_with", None) for header in found.headers.values()):
         text += " Some maps were made with other software or hardware: see the runs' manifests."
     return text

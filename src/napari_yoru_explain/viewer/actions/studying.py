@@ -1,17 +1,16 @@
-"""Check a map, measure regions, average maps and list mistakes, in the background."""
+"""Check a map, measure regions and average maps, in the background."""
 
 from collections.abc import Callable, Generator, Mapping
 from typing import Any
 
 from numpy.typing import ArrayLike
 
-from napari_yoru_explain.core.errors import bad_data, bad_setting
+from napari_yoru_explain.core.errors import bad_data
 from napari_yoru_explain.core.progress import Progress
 from napari_yoru_explain.core.settings import CheckOptions, Filter, RegionOptions
 from napari_yoru_explain.store.event import Event
 from napari_yoru_explain.studies.across import AcrossRow, across_steps
 from napari_yoru_explain.studies.checking import CheckRow, check_event
-from napari_yoru_explain.studies.mistakes import Mistake, mistake_steps, save_mistakes
 from napari_yoru_explain.studies.regions import RegionRow, measure_steps
 from napari_yoru_explain.studies.reopened import ReopenedRun
 from napari_yoru_explain.studies.saving import Finding
@@ -19,9 +18,10 @@ from napari_yoru_explain.viewer.actions.actions import Actions
 from napari_yoru_explain.viewer.actions.workers import Job
 from napari_yoru_explain.viewer.io.opening import checked_from
 from napari_yoru_explain.viewer.state.map_set import MapSet
+from napari_yoru_explain.viewer.state.scopes import maps_of_animal
 
-ShowFigure = Callable[[str, Any], object]
-"""Is given a title and a matplotlib figure."""
+ShowFigure = Callable[[Any], object]
+"""Is given a matplotlib figure."""
 Study = Callable[[ReopenedRun], Generator[Progress, None, Finding[Any]]]
 
 
@@ -52,11 +52,20 @@ def measure(
     _queue(actions, "Measuring regions", study, keep, show)
 
 
-def average(actions: Actions, wanted: Filter, show: ShowFigure) -> None:
+def average(actions: Actions, wanted: Filter, animal: Event | None, show: ShowFigure) -> None:
+    """With `animal`, only the maps that are linked to that one."""
+    scene = actions.state.require_scene()
+    table, events = scene.table, scene.active.events if scene.active else []
+
+    def study(run: ReopenedRun) -> Generator[Progress, None, Finding[AcrossRow]]:
+        finished = [event for event in events if event.ok]
+        ids = None if animal is None else maps_of_animal(table, finished, animal)
+        return across_steps(run, wanted, event_ids=ids)
+
     def keep(maps: MapSet, finding: Finding[AcrossRow]) -> None:
         maps.average = finding.text
 
-    _queue(actions, "Averaging maps", lambda run: across_steps(run, wanted), keep, show)
+    _queue(actions, "Averaging maps", study, keep, show)
 
 
 def _as_saved(run: ReopenedRun, event: Event) -> Event:
@@ -92,39 +101,6 @@ def _queue(
         keep(maps, finding)
         scene.changed.emit()
         state.said.emit(f"Saved with the run, as {finding.plot.relative_to(folder)}.")
-        show(title, finding.figure)
+        show(finding.figure)
 
     actions.workers.queue(Job(title, work(), on_result))
-
-
-def list_mistakes(
-    actions: Actions, on_listed: Callable[[list[Mistake]], object], show: ShowFigure
-) -> None:
-    """The list is saved in the run that explaining one of its mistakes adds to."""
-    actions.catch_up()
-    state = actions.state
-    asked, labels = state.snapshot(), state.require_scene().labels
-    if labels is None:
-        raise bad_setting("This source has no labels: open a YORU project.")
-
-    def compare(maps: MapSet) -> None:
-        folder = maps.folder
-
-        def work() -> Generator[object, None, Finding[Any] | None]:
-            found = yield from mistake_steps(
-                asked.model.load(), asked.frames, labels, asked.settings
-            )
-            yield found
-            return None if folder is None else save_mistakes(folder, found, asked.frames, labels)
-
-        actions.workers.queue(Job("Listing mistakes", work(), on_result))
-
-    def on_result(result: list[Mistake] | Finding[Any]) -> None:
-        if not isinstance(result, Finding):
-            on_listed(result)
-            return
-        state.said.emit(result.text)
-        if result.rows:
-            show("Mistakes", result.figure)
-
-    actions.explaining.explain([], asked, compare)

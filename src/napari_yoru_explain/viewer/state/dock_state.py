@@ -13,6 +13,7 @@ from psygnal import Signal
 
 from napari_yoru_explain.core.detections import Detection
 from napari_yoru_explain.core.errors import bad_setting
+from napari_yoru_explain.core.files import is_network_path
 from napari_yoru_explain.core.settings import (
     DetectorOptions,
     Filter,
@@ -48,6 +49,7 @@ class DockState:
     scene_changed = Signal()
     model_changed = Signal()
     """Another model has been chosen, or the chosen one has been loaded."""
+    second_changed = Signal()
     changed = Signal()
     listed = Signal()
     """These two pass on the signals of whichever scene is current."""
@@ -67,6 +69,8 @@ class DockState:
         self.detector: Detector | None = None
         self.speed: Speed | None = None
         """These two are the chosen model's, once a worker has found them."""
+        self.second_path: Path | None = None
+        """The model that the chosen one is compared with."""
         self.chosen_runs_folder: Path | None = None
         self._introduced: WeakSet[Scene] = WeakSet()
         self._lister: Callable[[], Listing] | None = None
@@ -92,13 +96,21 @@ class DockState:
         is_new = scene not in self._introduced
         self._introduced.add(scene)
         if is_new and scene.settings is not None:
-            self.settings.fill(scene.settings)
+            self.take_settings(scene.settings)
         self.model_paths = list(dict.fromkeys([*self.model_paths, *scene.models]))
         is_among = self.model is not None and self.model.path in scene.models
         if scene.models and (not is_among or (is_new and scene.model_options)):
             self.choose_model(scene.models[0], again=False)
         else:
             self._tell_scene()
+
+    def take_settings(self, of_run: Settings) -> None:
+        """A picture on a network share is left for the user to enter, and so to trust."""
+        picture = str(of_run.arena_picture or "")
+        if is_network_path(picture):
+            self.said.emit(f"The run's arena picture, {picture}, is on a share and is left out.")
+            of_run = of_run.but(arena_picture=None)
+        self.settings.fill(of_run)
 
     def choose_model(self, path: Path, *, again: bool = True) -> None:
         """With `again` the same file is read anew, since it may have been trained since."""
@@ -110,6 +122,17 @@ class DockState:
             self._set_model(Model(path, options, self.source_options.options().encoding))
         else:
             self._tell_scene()
+
+    def choose_second(self, path: Path | None) -> None:
+        self.second_path = path
+        self.second_changed.emit()
+
+    def second_model(self) -> Model | None:
+        """It is run with the options of the chosen one."""
+        first = self.require_model()
+        if self.second_path is None:
+            return None
+        return Model(self.second_path, first.options, first.encoding)
 
     def apply_options(self) -> None:
         """Make the scene and the chosen model follow the options that have been typed."""
@@ -142,6 +165,7 @@ class DockState:
         self.filter.fill(Filter())
         self.status_filter, self.frames_text, self.every = None, "", 1
         self.model_paths, self.chosen_runs_folder = [], None
+        self.second_path = None
         self._introduced.clear()
         self._set_model(None)
 

@@ -1,6 +1,7 @@
 """The Scene tab: does the class come from the animal, or from its arena, place or company?"""
 
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from qtpy.QtCore import QUrl
@@ -44,6 +45,11 @@ class ScenePanel(Panel):
             "Map what the moved animal's score depends on.",
             self.commands.explaining.explain_selected,
         )
+        self.export = self.button(
+            "Write counter-examples…",
+            "Training frames in which the scene no longer tells the class.",
+            partial(self.ask, "Folder for the counter-examples", self._write_counter_examples),
+        )
         self.verdicts, self.details, self.trial = label(), label(), label()
         self._results = row(self.step, self.sheet), folded("In full", self.details)
         self.moving, self.silhouettes = MovingPanel(link, options), SilhouettesPanel(link, options)
@@ -52,6 +58,7 @@ class ScenePanel(Panel):
             self.test,
             self.verdicts,
             *self._results,
+            self.export,
             self.trial,
             self.explain,
             heading("Try it by hand"),
@@ -82,6 +89,7 @@ class ScenePanel(Panel):
             self.step.setEnabled(bool(result.trials) and trial is None)
         for widget in (self.verdicts, *self._results):
             widget.setVisible(result is not None)
+        self.export.setVisible(result is not None and bool(result.dependences))
         self.test.setVisible(trial is None)
         self.trial.setVisible(trial is not None)
         self.explain.setVisible(trial is not None)
@@ -89,6 +97,11 @@ class ScenePanel(Panel):
         if scene is not None and trial is not None and trial is not before:
             self.trial.setText(trial.text)
             scene.select(moved_animal(trial))
+
+    def _write_counter_examples(self, folder: Path) -> None:
+        from napari_yoru_explain.viewer.actions.improving import write_counter_examples
+
+        write_counter_examples(self.commands, self._result, folder)
 
     def _open_sheet(self) -> None:
         from napari_yoru_explain.studies.scene.files import SHEET
