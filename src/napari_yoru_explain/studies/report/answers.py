@@ -93,7 +93,7 @@ def _effect(found: Findings, name: str, fill: str) -> _Effect | None:
             f"difference of {lost.text('z.0%')}"
         )
         # Losing the detection is the larger effect, so the remaining scores cannot overrule it.
-        if gap is None or lost.sign or _direction(lost) == -_direction(gap):
+        if gap is None or lost.sign or _direction(lost) not in (0, _direction(gap)):
             deciding = lost
     if deciding is None:
         return None
