@@ -150,7 +150,8 @@ class TestAnswers:
             counts,
             counts,
         )
-        assert "the detection was lost, and has no score" in made.text
+        assert "the detection is lost more often with part of the animal hidden" in made.text
+        assert "patches that lost the detection" in (made.folder / "figure.txt").read_text("utf-8")
         assert {row.low for row in made.summary if row.analysis == "scene"} == {None}
 
     def test_a_failed_map_is_counted_and_is_never_zero(self, tmp_path):

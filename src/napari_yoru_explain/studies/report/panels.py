@@ -18,7 +18,7 @@ from napari_yoru_explain.export.figures import DRAWING, as_written, colour_bar, 
 from napari_yoru_explain.export.wording import counted
 from napari_yoru_explain.store.event import largest_size, map_names, scale_end
 from napari_yoru_explain.studies.plots import show_mean
-from napari_yoru_explain.studies.report.analysis import Topic, group_values, observed
+from napari_yoru_explain.studies.report.analysis import LOST, Topic, group_values, observed
 from napari_yoru_explain.studies.report.findings import Findings
 from napari_yoru_explain.studies.report.scene_results import SceneResults
 from napari_yoru_explain.studies.scene.rows import TESTS
@@ -42,27 +42,39 @@ class Panel(NamedTuple):
     """Is given a figure, or a part of one."""
 
 
-def panels(found: Findings) -> list[Panel]:
-    made = []
+def _of_class(found: Findings, name: str) -> Iterator[Panel]:
     grey = ", and a small grey one a detection" if found.n_units < FEWEST_UNITS else ""
-    for name in filter(found.means.__contains__, found.classes):
-        means = found.means[name]
-        first = next(iter(means.values()))
-        made += [
-            Panel(
-                f"{name}: animal and surroundings",
-                f"Mean {_in_a_sentence(found.delta_title)} of a patch on the animal and around it. "
-                f"A coloured point is a unit{grey}. {_ESTIMATE}",
-                partial(_draw_effects, found, name),
-            ),
-            Panel(
-                f"{name}: mean map",
-                f"The mean over units of {counted(first.n_maps, 'map')} for each fill, over the "
-                f"mean picture. Red: hiding it lowers the score. Blank: not measured. "
-                f"{first.direction_text}",
-                partial(_draw_means, found, name),
-            ),
-        ]
+    points = f"A coloured point is a unit{grey}. {_ESTIMATE}"
+    has_lost = any(
+        topic[:2] == ("mean", name) and topic.measure == LOST[0] for topic in found.summary
+    )
+    which = " (scored patches)" if has_lost else ""
+    without = " Patches that lost the detection have no Δ, and are left out." if has_lost else ""
+    label, deltas = f"{found.delta_title} per patch", ("animal_delta", "surroundings_delta")
+    yield Panel(
+        f"{name}: animal and surroundings{which}",
+        f"Mean {_in_a_sentence(found.delta_title)} of a patch on the animal and around it."
+        f"{without} {points}",
+        partial(_draw_effects, found, name, deltas, label),
+    )
+    first = next(iter(found.means[name].values()))
+    yield Panel(
+        f"{name}: mean map{which}",
+        f"The mean over units of {counted(first.n_maps, 'map')} for each fill, over the mean "
+        f"picture. Red: hiding it lowers the score. Blank: not measured.{without} "
+        f"{first.direction_text}",
+        partial(_draw_means, found, name),
+    )
+    if has_lost:
+        yield Panel(
+            f"{name}: patches that lost the detection",
+            f"The share of the patches on the animal and around it that have no score. {points}",
+            partial(_draw_effects, found, name, LOST, "Share of patches"),
+        )
+
+
+def panels(found: Findings) -> list[Panel]:
+    made = [one for name in found.classes if name in found.means for one in _of_class(found, name)]
     if found.scene and any(gap.over_frames.gap is not None for gap in found.scene.gaps):
         caption = (
             "How much more often a pasted animal kept its class in scenes of that class than in "
@@ -122,9 +134,11 @@ def _axes_by_fill(part: Any, fills: Sequence[str], label: str) -> list[Any]:
     return row
 
 
-def _draw_effects(found: Findings, name: str, part: Any) -> None:
-    fills, measures = found.record.fills, ("animal_delta", "surroundings_delta")
-    row = _axes_by_fill(part, fills, f"{found.delta_title} per patch")
+def _draw_effects(
+    found: Findings, name: str, measures: Sequence[str], label: str, part: Any
+) -> None:
+    fills = found.record.fills
+    row = _axes_by_fill(part, fills, label)
     for axes, fill, colour in zip(row, fills, _COLOURS, strict=False):
         columns = [unit_means(observed(found.maps_of(name, fill), one)) for one in measures]
         estimates = [found.summary.get(Topic("mean", name, fill, one)) for one in measures]
@@ -171,6 +185,7 @@ def _draw_means(found: Findings, name: str, part: Any) -> None:
         measured = np.where(mean.arrays["count"] > 0, mean.arrays["mean_picture"], np.nan)
         show_mean(axes, {**mean.arrays, "mean_picture": measured}, scale, limit)
         ends = "tail ← → head" if mean.has_heads else "both ways round"
+        ends = ends if len(means) < 3 else textwrap.fill(ends, 9)
         axes.set(title=fill, xticks=(-1, 0, 1), yticks=(-1, 0, 1), xlabel=ends)
         axes.spines[:].set_visible(True)
     row[0].set_ylabel("body lengths")
