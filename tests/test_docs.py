@@ -44,7 +44,9 @@ def test_links(page):
         assert (page.parent / name).exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", (page.parent / name).read_text("utf-8"), re.M)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [
+                re.sub(r"[?,]", "", heading.lower()).replace(" ", "-") for heading in headings
+            ]
 
 
 def test_the_reference_is_current_and_names_everything_public():

@@ -9,7 +9,6 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
 _SWITCH_SECONDS = 0.0005
 _VERTEX_ARRAYS = 16  # every driver has at least so many
@@ -78,30 +77,6 @@ def release_vertex_arrays() -> None:
                     canvas.set_current()
                     for index in range(_VERTEX_ARRAYS):
                         gl.glDisableVertexAttribArray(index)
-
-
-@contextmanager
-def below_the_canvas_only(window: Any) -> Iterator[None]:
-    """Keep the docks at the sides at their full height while a plot is docked at the bottom.
-
-    By default the bottom takes the window's whole width, and on a small screen the layer controls
-    then push the window beyond the screen's edge.
-    """
-    from qtpy.QtCore import Qt
-
-    sides = {
-        Qt.Corner.BottomLeftCorner: Qt.DockWidgetArea.LeftDockWidgetArea,
-        Qt.Corner.BottomRightCorner: Qt.DockWidgetArea.RightDockWidgetArea,
-    }
-    before = {corner: window.corner(corner) for corner in sides}
-    for corner, side in sides.items():
-        window.setCorner(corner, side)
-    try:
-        yield
-    finally:
-        with suppress(RuntimeError):  # the window has been closed
-            for corner, side in before.items():
-                window.setCorner(corner, side)
 
 
 def real_viewer(viewer: object) -> object:

@@ -1,6 +1,7 @@
 """The latest plot, in a dock below the canvas. It can be zoomed, saved, or floated to be larger."""
 
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,6 @@ from qtpy.QtWidgets import QHBoxLayout, QWidget
 from napari_yoru_explain.core.errors import reading
 from napari_yoru_explain.export.figures import DRAWING
 from napari_yoru_explain.sources.pictures import open_picture
-from napari_yoru_explain.viewer.workarounds import below_the_canvas_only
 
 DOCK_NAME = "YORU Explain plot"
 _SHARE_OF_HEIGHT = 0.42
@@ -74,13 +74,35 @@ def show_plot(viewer: Any, closing: ExitStack, figure: Figure) -> None:
         view = PlotView()
         dock = viewer.window.add_dock_widget(view, name=DOCK_NAME, area="bottom")
         window = dock.parent()
-        closing.enter_context(below_the_canvas_only(window))
+        closing.enter_context(_below_the_canvas_only(window))
         closing.callback(_remove, viewer.window)
         height = round(_SHARE_OF_HEIGHT * window.height())
         window.resizeDocks([dock], [height], Qt.Orientation.Vertical)
         viewer.scene.camera.zoom *= 1 - _SHARE_OF_HEIGHT  # what was in view stays in view
     view.show_figure(figure)
     view.parent().show()
+
+
+@contextmanager
+def _below_the_canvas_only(window: Any) -> Iterator[None]:
+    """Keep the docks at the sides at their full height while a plot is docked at the bottom.
+
+    By default the bottom takes the window's whole width, and on a small screen the layer controls
+    then push the window beyond the screen's edge.
+    """
+    sides = {
+        Qt.Corner.BottomLeftCorner: Qt.DockWidgetArea.LeftDockWidgetArea,
+        Qt.Corner.BottomRightCorner: Qt.DockWidgetArea.RightDockWidgetArea,
+    }
+    before = {corner: window.corner(corner) for corner in sides}
+    for corner, side in sides.items():
+        window.setCorner(corner, side)
+    try:
+        yield
+    finally:
+        with suppress(RuntimeError):  # the window has been closed
+            for corner, side in before.items():
+                window.setCorner(corner, side)
 
 
 def _remove(window: Any) -> None:
