@@ -39,7 +39,7 @@ class EarlierPanel(Panel):
 
     @property
     def _chosen(self) -> Earlier:
-        return self._listed[self.choice.currentIndex()]
+        return self._listed[int(self.choice.currentIndex())]
 
     def _on_scene(self) -> None:
         self._fill([])

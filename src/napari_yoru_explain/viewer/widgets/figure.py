@@ -47,7 +47,7 @@ class _Canvas(FigureCanvasQTAgg):
 
 
 class _Toolbar(NavigationToolbar2QT):
-    toolitems = [item for item in NavigationToolbar2QT.toolitems if item[0] in _TOOLS]  # noqa: RUF012
+    toolitems: Any = [item for item in NavigationToolbar2QT.toolitems if item[0] in _TOOLS]  # noqa: RUF012
 
 
 class PlotView(QWidget):
