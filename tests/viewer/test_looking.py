@@ -190,4 +190,6 @@ def test_the_viewer_draws_on_when_the_boxes_are_removed(watching):
     for frame in range(3):
         watching.go_to(frame)
         pause(0.05)
-    assert watching.viewer.screenshot(flash=False)[..., :3].mean() > 100
+    canvas = watching.viewer.screenshot(flash=False)[..., :3]
+    y, x = (side // 2 for side in canvas.shape[:2])
+    assert canvas[y - 50 : y + 50, x - 50 : x + 50].mean() > 150  # the floor, on any size of canvas
