@@ -5,6 +5,7 @@ import signal
 from contextlib import closing
 from functools import partial
 
+import psutil
 import pytest
 from distributed import Client, LocalCluster
 
@@ -99,3 +100,17 @@ def test_the_default_number_of_jobs(planned, monkeypatch, cores, gigabytes, jobs
     monkeypatch.setattr(processes.torch, "get_num_threads", lambda: cores)
     monkeypatch.setattr(processes.psutil, "virtual_memory", lambda: memory)
     assert processes.default_jobs(planned) == jobs
+
+
+def test_workers_are_born_with_their_share_of_threads_and_the_script_keeps_its_own(
+    planned, monkeypatch
+):
+    """A script's own imports come first in a worker, and torch reads these only once."""
+    monkeypatch.delenv("OMP_WAIT_POLICY", raising=False)
+    monkeypatch.setenv("OMP_NUM_THREADS", "77")
+    monkeypatch.setattr(processes.torch, "get_num_threads", lambda: 6)
+    with processes.chosen_executor(planned, 2, None):
+        children = [one.environ() for one in psutil.Process().children()]
+    shares = [(one.get("OMP_NUM_THREADS"), one.get("OMP_WAIT_POLICY")) for one in children]
+    assert shares.count(("3", "PASSIVE")) >= 2
+    assert (os.environ["OMP_NUM_THREADS"], os.getenv("OMP_WAIT_POLICY")) == ("77", None)

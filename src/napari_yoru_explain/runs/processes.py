@@ -83,15 +83,14 @@ def executor_for(run: "Run", jobs: int) -> Iterator[Executor]:
     threads, cards = max(torch.get_num_threads() // jobs, 1), _cards(run)
 
     def worker(number: int) -> dict[str, object]:
-        # Threads that spin while they wait would take the cores from the other workers.
-        variables = {"OMP_NUM_THREADS": str(threads), "OMP_WAIT_POLICY": "PASSIVE"}
-        variables["MKL_NUM_THREADS"] = variables["OMP_NUM_THREADS"]
+        variables = {}
         if cards:
             variables["CUDA_VISIBLE_DEVICES"] = cards[number % len(cards)]
         options = {"nthreads": 1, "memory_limit": 0, "env": variables, **_LOOPBACK}
         return {"cls": Nanny, "options": options | {"silence_logs": logging.CRITICAL}}
 
     with (
+        _threads_of_new_processes(threads),
         dask.config.set(_DASK_SETTINGS),
         SpecCluster(  # type: ignore[no-untyped-call]
             workers={number: worker(number) for number in range(jobs)},
@@ -101,6 +100,24 @@ def executor_for(run: "Run", jobs: int) -> Iterator[Executor]:
         Client(cluster, set_as_default=False) as client,  # type: ignore[no-untyped-call]
     ):
         yield partial(compute_on_cluster, client)
+
+
+@contextmanager
+def _threads_of_new_processes(count: int) -> Iterator[None]:
+    """They are inherited, since a worker imports the user's script, and so torch, before all else.
+
+    Threads that spin while they wait would take the cores from the other workers.
+    """
+    variables = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(count))
+    variables["OMP_WAIT_POLICY"] = "PASSIVE"
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update(before)
 
 
 _LOOPBACK = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
