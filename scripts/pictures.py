@@ -19,6 +19,7 @@ from napari_yoru_explain.cli.report import demo_report
 from napari_yoru_explain.sample.drawing import CLASS_NAMES, PAIR, SOLO
 from napari_yoru_explain.sample.video import MODEL, PAIRED_FRAME, scenes
 from napari_yoru_explain.studies.improving.plots import scorecard_figure
+from napari_yoru_explain.viewer.widgets.figure import DOCK_NAME
 from tests.support.browser import browser
 from tests.support.viewer import PLUGIN, User, pause
 
@@ -104,6 +105,9 @@ def main(runs):
     viewer.layers.selection.active = user.layers()[0]
     keep("regions", Image.open(folder / "regions" / "ev-0001-1.png"))
 
+    viewer.window.remove_dock_widget(viewer.window.dock_widgets[DOCK_NAME])
+    pause(0.2)
+    viewer.reset_view()
     find = user.tab("Find")
     user.press(find.detect)
     find.frames.setText("80-119")
@@ -120,7 +124,8 @@ def main(runs):
     keep("check", Image.open(folder / "checks" / "ev-0001.png"))
 
     user.press(user.tab("Compare").by_baseline)
-    figure = user.widget.panel("Compare").children()[-1].figure
+    figure = viewer.window.dock_widgets[DOCK_NAME].figure
+    figure.set_size_inches(11, 4.5)
     figure.savefig(runs / "compare.png", dpi=130, bbox_inches="tight")
     keep("compare", Image.open(runs / "compare.png"))
     viewer.close()

@@ -223,19 +223,15 @@ def test_the_demo_in_a_new_process_that_is_closed_in_mid_run(application, tmp_pa
 
 
 def test_a_job_that_fails_leaves_the_interpreter_as_it_was(user):
-    def state():
-        return sys.getswitchinterval(), gc.get_freeze_count() > 0
-
     def work():
-        during.append(state())
+        during.append(gc.get_freeze_count() > 0)
         yield "a result"
         raise RuntimeError("broken")
 
-    before, during = sys.getswitchinterval(), []
+    during = []
     user.workers.queue(Job("Failing", work()))
     assert "broken" in user.wait(failing=True)
-    assert during == [(pytest.approx(0.0005), True)]
-    assert state() == (pytest.approx(before), False)
+    assert (during, gc.get_freeze_count()) == ([True], 0)
 
 
 def test_a_colour_bar_that_was_switched_off_stays_off(watching):

@@ -10,30 +10,27 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-_SWITCH_SECONDS = 0.0005
 _VERTEX_ARRAYS = 16  # every driver has at least so many
 _jobs_lock = threading.Lock()
-_intervals_before: list[float] = []
+_jobs: list[None] = []
 
 
 @contextmanager
 def sparing_the_viewer() -> Iterator[None]:
     """For the length of a long job, keep it from holding up the GUI thread.
 
-    `benchmarks.viewer` needs both changes for its longest stall. With torch loaded, a full garbage
-    collection takes a third of a second. And a step to another frame lets go of the interpreter's
-    lock dozens of times, and may wait a whole switch interval for each.
+    With torch loaded, a full garbage collection takes a third of a second, which would be the
+    longest stall of `benchmarks.viewer`.
     """
     with _jobs_lock:  # two viewers may each have a job
-        _intervals_before.append(sys.getswitchinterval())
-        sys.setswitchinterval(_SWITCH_SECONDS)
+        _jobs.append(None)
         gc.freeze()
     try:
         yield
     finally:
         with _jobs_lock:
-            sys.setswitchinterval(_intervals_before.pop())
-            if not _intervals_before:
+            _jobs.pop()
+            if not _jobs:
                 gc.unfreeze()
 
 
@@ -57,7 +54,7 @@ def keep_thread_state() -> None:
 
 
 def give_back_memory() -> None:
-    """glibc keeps what each thread has freed, which after a few maps is hundreds of megabytes."""
+    """glibc keeps what each thread has freed, which adds to the peak of `benchmarks.viewer`."""
     if sys.platform == "linux":
         getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
 
