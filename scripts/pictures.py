@@ -81,6 +81,8 @@ def main(runs):
     user.state.chosen_runs_folder = runs
     viewer.open_sample(PLUGIN, "flies")
     user.wait()
+    pause(0.5)
+    viewer.reset_view()
 
     def screenshot(name):
         pause(0.5)

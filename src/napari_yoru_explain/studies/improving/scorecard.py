@@ -163,7 +163,7 @@ def score_lines(scores: Sequence[ScoreRow]) -> list[str]:
     """One for each model and split."""
 
     def share(value: float | None) -> str:
-        return "none to count" if value is None else f"{value:.0%}"
+        return "not defined" if value is None else f"{value:.0%}"
 
     lines = []
     for whole in (row for row in scores if row.behavior_class == ALL):
