@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from secrets import token_hex
-from typing import Any
 
 from napari_yoru_explain.core.errors import bad_setting, explained_errors, writing
 from napari_yoru_explain.core.files import replace_patiently
@@ -16,7 +15,6 @@ from napari_yoru_explain.core.progress import Progress, between, finish, mapped
 from napari_yoru_explain.core.settings import (
     Filter,
     Installation,
-    Options,
     ReportOptions,
     SceneOptions,
     SourceOptions,
@@ -42,6 +40,7 @@ from napari_yoru_explain.studies.scene.steps import scene_steps
 
 Executors = Callable[[Run], AbstractContextManager[Executor]]
 """Gives whoever is to compute a run's maps."""
+_DEFAULTS = ReportOptions()
 _HERE: Executors = partial(chosen_executor, jobs=1, scheduler=None)
 
 
@@ -214,19 +213,58 @@ def report(
     jobs: int = 1,
     scheduler: str | None = None,
     tell: Callable[[str], object] = _print,
-    **options: Any,
+    per_unit: int | None = None,
+    min_gap: float = _DEFAULTS.min_gap,
+    search: int | None = None,
+    each_image: bool = False,
+    seed: int = _DEFAULTS.seed,
+    fills: str | None = None,
+    patch_fraction: float = _DEFAULTS.patch_fraction,
+    context_scale: float = _DEFAULTS.context_scale,
+    scene_animals: int = _DEFAULTS.scene_animals,
+    class_name: str | int | None = None,
+    track: int | None = None,
+    min_confidence: float = 0.0,
+    max_confidence: float = 1.0,
+    v_flip: bool = False,
+    h_flip: bool = False,
+    follow_colour_tags: bool = False,
+    scale_to_8_bit: bool = False,
+    encoding: str = "utf-8",
 ) -> Report:
     """Sample, measure and write a report. The same call goes on with one that was stopped.
 
-    Further keywords are the fields of `ReportOptions`, `Filter` and `SourceOptions`. `tell` is
-    given the messages, the first of which says how long it will take.
+    `tell` is given the messages, the first of which says how long it will take. `ReportOptions`,
+    `Filter` and `SourceOptions` describe the keywords after it.
     """
-    wanted = Filter(**_taken(options, Filter))
-    reading = SourceOptions(**_taken(options, SourceOptions))
+    options = ReportOptions(
+        per_unit=per_unit,
+        min_gap=min_gap,
+        search=search,
+        each_image=each_image,
+        seed=seed,
+        fills=fills,
+        patch_fraction=patch_fraction,
+        context_scale=context_scale,
+        scene_animals=scene_animals,
+    )
+    wanted = Filter(
+        class_name=class_name,
+        track=track,
+        min_confidence=min_confidence,
+        max_confidence=max_confidence,
+    )
+    reading = SourceOptions(
+        v_flip=v_flip,
+        h_flip=h_flip,
+        follow_colour_tags=follow_colour_tags,
+        scale_to_8_bit=scale_to_8_bit,
+        encoding=encoding,
+    )
     plan = plan_report(
         detector,
         sources,
-        ReportOptions(**options),
+        options,
         wanted,
         reading,
         units=units,
@@ -237,8 +275,3 @@ def report(
     executors = partial(chosen_executor, jobs=None if scheduler else jobs, scheduler=scheduler)
     work = report_steps(plan, None if out is None else Path(out), executors=executors)
     return finish(mapped(work, lambda news: isinstance(news, str) and tell(news)))
-
-
-def _taken(keywords: dict[str, Any], kind: type[Options]) -> dict[str, Any]:
-    """Remove the keywords that are fields of these options, and give them."""
-    return {name: keywords.pop(name) for name in kind.model_fields if name in keywords}

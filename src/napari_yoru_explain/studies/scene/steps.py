@@ -91,14 +91,20 @@ def scene_test(
     *,
     out: PathLike | None = None,
     silhouettes: Mapping[tuple[int, int], Labels] | None = None,
-    **options: Any,
+    animals: int = _DEFAULTS.animals,
+    hosts: int = _DEFAULTS.hosts,
+    search: int = _DEFAULTS.search,
+    seed: int = _DEFAULTS.seed,
+    arena_picture: PathLike | None = None,
 ) -> SceneResult:
     """Move animals to other arenas, places and company, and see whether they keep their class.
 
-    Further keywords are the fields of `SceneOptions`. `out` is a new folder for tables and sheet.
+    `out` is a new folder for tables and sheet. `SceneOptions` describes the later keywords.
     """
-    work = scene_steps(detector, source, SceneOptions(**options), out=out, silhouettes=silhouettes)
-    return finish(work)
+    options = SceneOptions(
+        animals=animals, hosts=hosts, search=search, seed=seed, arena_picture=arena_picture
+    )
+    return finish(scene_steps(detector, source, options, out=out, silhouettes=silhouettes))
 
 
 def _opened(sources: Any) -> list[Frames]:
