@@ -46,9 +46,14 @@ class Detection:
         return isnan(self.confidence)
 
     @property
+    def class_text(self) -> str:
+        """The class's name, or else its number."""
+        return self.class_name or str(self.class_id)
+
+    @property
     def label(self) -> str:
         """Class and confidence, as drawn beside the box."""
-        name = self.class_name or str(self.class_id)
+        name = self.class_text
         return f"{name} {self.confidence:.2f}" if self.confidence >= 0 else name
 
     def flipped(self, flip: Flip, frame: Shape) -> "Detection":

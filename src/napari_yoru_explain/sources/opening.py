@@ -120,10 +120,15 @@ def open_source(
     return with_table(source, encoding)
 
 
+def labels_of(frames: Frames, encoding: str) -> DetectionTable | None:
+    """Only images can have any."""
+    return read_labels(frames, encoding) if isinstance(frames, ImageFrames) else None
+
+
 def with_table(source: Source, encoding: str = "utf-8") -> Source:
     """With the frames' labels, or else YORU's result file for them."""
     frames = source.frames
-    if isinstance(frames, ImageFrames) and (labels := read_labels(frames, encoding)) is not None:
+    if (labels := labels_of(frames, encoding)) is not None:
         return replace(source, table=labels)
     try:
         path = table_beside(frames)

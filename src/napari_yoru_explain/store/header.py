@@ -209,7 +209,7 @@ class Header:
         }
         manifest = Manifest(
             program=PROGRAM,
-            run_id=f"{datetime.now():%Y%m%d-%H%M%S}_{settings.method}_{token_hex(3)}",
+            run_id=dated_name(settings.method),
             uid=token_hex(8),
             created=now(),
             method=settings.method,
@@ -308,6 +308,11 @@ def hardware(device: str) -> dict[str, Any]:
         "threads": torch.get_num_threads(),
         "gpu": torch.cuda.get_device_name(device) if is_our_card else None,
     }
+
+
+def dated_name(kind: str) -> str:
+    """The name of a new folder among the runs."""
+    return f"{datetime.now():%Y%m%d-%H%M%S}_{kind}_{token_hex(3)}"
 
 
 def now() -> str:

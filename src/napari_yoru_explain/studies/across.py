@@ -95,7 +95,7 @@ def across_steps(
         given = read_orientations(orientations, detections, encoding)
     groups: dict[Group, list[Event]] = defaultdict(list)
     for event in events:
-        name = event.detection.class_name or str(event.detection.class_id)
+        name = event.detection.class_text
         groups[Group("all classes" if pool_classes else name, event.delta_kind)].append(event)
 
     def unit_of(event: Event) -> str:

@@ -135,7 +135,7 @@ def sample_steps(
         for part, index in unit.searched(search) if are_unlisted else ():
             yield progress
             _, found = unit.look_at(part.pool, index)
-            names |= {one.class_id: one.class_name or str(one.class_id) for one in found}
+            names |= {one.class_id: one.class_text for one in found}
         for class_id in wanted_classes(wanted, names, are_unlisted=are_unlisted):
             count = 0
             for part, index in unit.candidates(class_id, search):

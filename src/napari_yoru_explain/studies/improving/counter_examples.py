@@ -18,8 +18,7 @@ from napari_yoru_explain.methods.arena import INPAINTED
 from napari_yoru_explain.methods.cutouts import CutFrame, Cutout
 from napari_yoru_explain.methods.transplants import Transplant
 from napari_yoru_explain.sources.frames import Frames
-from napari_yoru_explain.sources.images import ImageFrames
-from napari_yoru_explain.sources.labels import read_labels
+from napari_yoru_explain.sources.opening import labels_of
 from napari_yoru_explain.store.locating import PathLike
 from napari_yoru_explain.store.rows import SCHEMA_VERSION, Row
 from napari_yoru_explain.studies.improving.training_frames import (
@@ -128,9 +127,9 @@ def _boxes(result: SceneResult, encoding: str) -> tuple[dict[FrameId, list[Detec
     """The user's labels if any source has some, and else the model's boxes. Says which it is."""
     sources, labelled = result.survey.sources, {}
     for source, frames in enumerate(sources):
-        labels = read_labels(frames, encoding) if isinstance(frames, ImageFrames) else None
-        for index in labels.labelled if labels is not None else ():
-            assert labels is not None
+        if (labels := labels_of(frames, encoding)) is None:
+            continue
+        for index in labels.labelled:
             shape = frames.shape_of(index)
             on_frame = [one.flipped(frames.flip, shape) for one in labels.on_frame(index)]
             labelled[FrameId(source, index)] = on_frame

@@ -51,7 +51,7 @@ def class_list(
     own = (
         find_classes([project.folder / LABELLED], "utf-8", project.folder).names if project else {}
     )
-    used = {box.class_id: _name(box) for box in boxes}
+    used = {box.class_id: box.class_text for box in boxes}
     known = (
         own
         if own and {*of_model.values(), *used.values()} & {*own.values()}
@@ -61,10 +61,6 @@ def class_list(
     return list(dict.fromkeys([*numbered, *of_model.values(), *used.values()]))
 
 
-def _name(box: Detection) -> str:
-    return box.class_name or str(box.class_id)
-
-
 class TrainingFolder:
     def __init__(self, path: Path, names: Sequence[str]) -> None:
         self.path, self.names = path, names
@@ -72,7 +68,7 @@ class TrainingFolder:
     def add(self, stem: str, frame: Frame, boxes: Sequence[Detection]) -> str:
         """Write a picture and its labels. Returns the picture's file name."""
         (self.path / f"{stem}.png").write_bytes(png_bytes(frame))
-        lines = (f"{self.names.index(_name(box))} {_numbers(box, frame)}\n" for box in boxes)
+        lines = (f"{self.names.index(box.class_text)} {_numbers(box, frame)}\n" for box in boxes)
         (self.path / f"{stem}.txt").write_text("".join(lines), "utf-8")
         return f"{stem}.png"
 

@@ -27,7 +27,7 @@ def control_steps(
     by_class = defaultdict(list)
     for target in targets:
         one = target[2]
-        name = detector.info.class_names.get(one.class_id) or one.class_name or str(one.class_id)
+        name = detector.info.class_names.get(one.class_id) or one.class_text
         by_class[name].append(target)
     rng = np.random.default_rng(settings.seed)
     chosen = [

@@ -5,10 +5,8 @@ import math
 from collections.abc import Generator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from secrets import token_hex
 
 from napari_yoru_explain.core.baselines import FILLS
 from napari_yoru_explain.core.errors import ExplainError, bad_data
@@ -24,7 +22,7 @@ from napari_yoru_explain.sources.frames import Frames
 from napari_yoru_explain.sources.kinds import REPORT_RECORD, is_report
 from napari_yoru_explain.sources.table import DetectionTable
 from napari_yoru_explain.store.arrays import json_text
-from napari_yoru_explain.store.header import Header, SourceRecord, now
+from napari_yoru_explain.store.header import Header, SourceRecord, dated_name, now
 from napari_yoru_explain.store.paths import refuse_occupied
 from napari_yoru_explain.studies.orientations import (
     Head,
@@ -36,7 +34,7 @@ from napari_yoru_explain.studies.orientations import (
 from napari_yoru_explain.studies.report.fills import TRIED_PER_CLASS, best_fills, control_steps
 from napari_yoru_explain.studies.report.inputs import usable_table
 from napari_yoru_explain.studies.report.record import ORIENTATIONS, ReportRecord
-from napari_yoru_explain.studies.report.scorecards import labels_of
+from napari_yoru_explain.studies.report.scorecards import labels_to_score
 from napari_yoru_explain.studies.sampling import (
     Pool,
     frames_to_search,
@@ -133,7 +131,7 @@ class Plan:
                 record = ReportRecord.read(folder)
                 if record.key == self.key and record.finished is None:
                     return folder.absolute()
-        new = out or runs / f"{datetime.now():%Y%m%d-%H%M%S}_report_{token_hex(3)}"
+        new = out or runs / dated_name("report")
         refuse_occupied(new)
         return new.absolute()
 
@@ -146,7 +144,7 @@ class Plan:
         along_a_side = 2 * options.context_scale / options.patch_fraction - 1
         patches = along_a_side**2 * (FAST_SHARE if speed.has_fast_engine else 1)
         search = frames_to_search(options, self.per_unit)
-        tables = [labels_of(frames, self.encoding) for frames in self.sources]
+        tables = [labels_to_score(frames, self.encoding) for frames in self.sources]
         passes = (
             n_maps * (patches + _PASSES_AROUND_A_MAP)
             + sum(min(n, search) for n in self._frames_by_unit) * (None in self.files)

@@ -9,8 +9,7 @@ from napari_yoru_explain.core.progress import Progress
 from napari_yoru_explain.core.settings import Settings
 from napari_yoru_explain.detectors.base import Detector
 from napari_yoru_explain.sources.frames import Frames
-from napari_yoru_explain.sources.images import ImageFrames
-from napari_yoru_explain.sources.labels import read_labels
+from napari_yoru_explain.sources.opening import labels_of
 from napari_yoru_explain.sources.table import DetectionTable
 from napari_yoru_explain.store.paths import inside
 from napari_yoru_explain.studies.improving.reviewing import assess_steps, save_assessment
@@ -27,8 +26,8 @@ class SavedScorecard(NamedTuple):
     picture: bytes
 
 
-def labels_of(frames: Frames, encoding: str) -> DetectionTable | None:
-    labels = read_labels(frames, encoding) if isinstance(frames, ImageFrames) else None
+def labels_to_score(frames: Frames, encoding: str) -> DetectionTable | None:
+    labels = labels_of(frames, encoding)
     return labels if labels is not None and labels.labelled else None
 
 
@@ -47,7 +46,7 @@ def scoring_steps(
 ) -> Generator[Progress, None, None]:
     for source_id, frames in sources.items():
         home = _home(folder, source_id)
-        if _number_in(home) is None and (labels := labels_of(frames, encoding)) is not None:
+        if _number_in(home) is None and (labels := labels_to_score(frames, encoding)) is not None:
             found = yield from assess_steps([detector], frames, labels, Settings())
             home.mkdir(parents=True, exist_ok=True)
             save_assessment(home, found)

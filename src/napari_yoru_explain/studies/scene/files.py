@@ -2,14 +2,13 @@
 
 import os
 from dataclasses import replace
-from datetime import datetime
 from pathlib import Path
-from secrets import token_hex
 
 from napari_yoru_explain.core.errors import writing
 from napari_yoru_explain.core.files import complete_file, sha256
 from napari_yoru_explain.export.figures import figure_bytes
 from napari_yoru_explain.store.arrays import json_text, png_bytes
+from napari_yoru_explain.store.header import dated_name
 from napari_yoru_explain.store.paths import refuse_occupied
 from napari_yoru_explain.studies.saving import write_rows
 from napari_yoru_explain.studies.scene.result import SceneResult
@@ -30,7 +29,7 @@ _OF_THE_MANIFEST = {
 
 
 def new_folder_in(runs: Path) -> Path:
-    return runs / f"{datetime.now():%Y%m%d-%H%M%S}_scene_{token_hex(3)}"
+    return runs / dated_name("scene")
 
 
 def refuse_unusable(folder: Path) -> None:

@@ -185,7 +185,7 @@ def control_steps(
             source_path=None if file is None else str(file),
             frame_index=where.frame,
             image_name=frames.name_of(where.frame) or None,
-            behavior_class=found.class_name or str(found.class_id),
+            behavior_class=found.class_text,
             class_id=found.class_id,
             original_score=found.confidence,
             **found.box._asdict(),

@@ -195,7 +195,7 @@ def _row(
         n_neighbours=len(transplant.neighbours),
         outcome=answer.fate,
         kept=None if answer.fate == "failed" else answer.fate == "kept",
-        reported_class=(found.class_name or str(found.class_id)) if found else None,
+        reported_class=(found.class_text) if found else None,
         reported_score=answer.score,
         message=answer.message or None,
     )

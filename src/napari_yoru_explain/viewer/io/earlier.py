@@ -45,15 +45,13 @@ def _candidates(home: Path, wanted: SourceRecord) -> Iterator[Earlier]:
         with suppress(ExplainError, OSError):  # opening such a folder itself says what is wrong
             if not (is_run(folder) or is_report(folder)):
                 continue
-            places = run_folders(folder)
-            headers = [load_header(place) for place in places]
-            first = headers[0].manifest
-            own = (one for one in first.inputs if _is_same_source(one, places[0], wanted))
+            run, is_of_report = run_folders(folder)[0], is_report(folder)
+            header = load_header(run)
+            first = header.manifest
+            own = (one for one in first.inputs if _is_same_source(one, run, wanted))
             if first.events.ok and (record := next(own, None)) is not None:
-                title = _given_name(folder) or _description(headers, is_report(folder))
-                yield Earlier(
-                    first.created or "", title, folder, record.source_id, is_report(folder)
-                )
+                title = _given_name(folder) or _description(header, is_of_report)
+                yield Earlier(first.created or "", title, folder, record.source_id, is_of_report)
 
 
 def _is_same_source(record: SourceRecord, run: Path, wanted: SourceRecord) -> bool:
@@ -64,8 +62,8 @@ def _is_same_source(record: SourceRecord, run: Path, wanted: SourceRecord) -> bo
     return wanted.path in (record.path, nearby)
 
 
-def _description(headers: list[Header], is_of_report: bool) -> str:
-    header, settings = headers[0], headers[0].settings
+def _description(header: Header, is_of_report: bool) -> str:
+    settings = header.settings
     fill = settings.fill_name if settings.hides_patches else settings.method
     date = (header.manifest.created or "")[:16].replace("T", " ")
     return f"{'Report' if is_of_report else fill}, {date}, {header.model_name}"

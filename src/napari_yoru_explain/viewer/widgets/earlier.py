@@ -3,13 +3,12 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from qtpy.QtCore import Qt, QUrl
-from qtpy.QtGui import QDesktopServices
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QComboBox, QInputDialog, QLabel
 
 from napari_yoru_explain.viewer.actions.reopening import list_earlier, open_earlier
 from napari_yoru_explain.viewer.io.earlier import Earlier, rename
-from napari_yoru_explain.viewer.widgets.panel import Link, Panel, row, shrinkable, tip
+from napari_yoru_explain.viewer.widgets.panel import Link, Panel, open_outside, row, shrinkable, tip
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -86,5 +85,5 @@ class EarlierPanel(Panel):
         from napari_yoru_explain.studies.report.record import PAGE
 
         page = self._chosen.folder / PAGE
-        if not (page.is_file() and QDesktopServices.openUrl(QUrl.fromLocalFile(str(page)))):
+        if not (page.is_file() and open_outside(page)):
             self.state.said.emit(f"{page} could not be opened. The report may be unfinished.")

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtCore import Qt
+from qtpy.QtCore import Qt, QUrl
+from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import (
     QComboBox,
     QFileDialog,
@@ -87,6 +88,11 @@ def folded(title: str, *widgets: QWidget) -> QWidget:
     box.addWidget(column(*widgets))
     box.collapse(animate=False)
     return box
+
+
+def open_outside(path: Path) -> bool:
+    """In the system's program for such files. Says whether one took it."""
+    return bool(QDesktopServices.openUrl(QUrl.fromLocalFile(str(path))))
 
 
 class Panel(QWidget):

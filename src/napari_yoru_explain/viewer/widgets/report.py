@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from qtpy.QtCore import QUrl
-from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QComboBox, QPushButton
 
 from napari_yoru_explain.core.frames import Flip
@@ -17,6 +15,7 @@ from napari_yoru_explain.viewer.widgets.panel import (
     Panel,
     folded,
     label,
+    open_outside,
     row,
     shrinkable,
     tip,
@@ -122,4 +121,4 @@ class ReportPanel(Panel):
 
     def _show_page(self) -> None:
         if self.report is not None:
-            QDesktopServices.openUrl(QUrl.fromLocalFile(str(self.report.page)))
+            open_outside(self.report.page)

@@ -4,9 +4,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from qtpy.QtCore import QUrl
-from qtpy.QtGui import QDesktopServices
-
 from napari_yoru_explain.core.settings import SceneOptions
 from napari_yoru_explain.viewer.actions.transplanting import (
     moved_animal,
@@ -16,7 +13,15 @@ from napari_yoru_explain.viewer.actions.transplanting import (
 from napari_yoru_explain.viewer.state.drafts import Draft
 from napari_yoru_explain.viewer.widgets.forms import Form
 from napari_yoru_explain.viewer.widgets.moving import MovingPanel
-from napari_yoru_explain.viewer.widgets.panel import Link, Panel, folded, heading, label, row
+from napari_yoru_explain.viewer.widgets.panel import (
+    Link,
+    Panel,
+    folded,
+    heading,
+    label,
+    open_outside,
+    row,
+)
 from napari_yoru_explain.viewer.widgets.silhouettes import SilhouettesPanel
 
 if TYPE_CHECKING:
@@ -108,5 +113,5 @@ class ScenePanel(Panel):
 
         assert self._result.folder is not None
         sheet = self._result.folder / SHEET
-        if not QDesktopServices.openUrl(QUrl.fromLocalFile(str(sheet))):
+        if not open_outside(sheet):
             self.state.said.emit(f"No program opens {sheet}.")
